@@ -46,3 +46,10 @@ func (k Key) Encode() string { return base64.StdEncoding.EncodeToString(*k.secre
 
 // String hides the key from logs.
 func (Key) String() string { return "(key)" }
+
+func secrets(keys []Key) (raw [][]byte) {
+	for _, k := range keys {
+		raw = append(raw, *k.secret)
+	}
+	return raw
+}

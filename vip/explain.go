@@ -1,0 +1,112 @@
+package vip
+
+import (
+	"fmt"
+	"time"
+
+	"holdfast.dev/holdfast/vip/internal/election"
+	"holdfast.dev/holdfast/vip/internal/gossip"
+)
+
+// snapshot is the raw material of a Status.
+type snapshot struct {
+	election.View
+	troubles gossip.Troubles
+	now      election.Time
+	wall     func(election.Time) time.Time
+}
+
+func (l *loop) snapshot() snapshot {
+	s := snapshot{now: l.now(), wall: l.wall}
+	s.View = l.machine.View()
+	if l.network != nil {
+		s.troubles = l.network.Troubles()
+	}
+	return s
+}
+
+func (s snapshot) status() Status {
+	status := Status{
+		Version: s.Version, Addresses: make([]AddressStatus, 0, len(s.Addresses)), Warnings: s.warnings(),
+		Counters: Counters{Conflicts: s.Counters.Conflicts, Restored: s.Counters.Restored, ARPFrames: s.Counters.Frames, Dropped: map[DropCause]uint64{}},
+	}
+	for _, cause := range gossip.Drops {
+		status.Counters.Dropped[DropCause(cause)] = s.troubles.Dropped[cause]
+	}
+	for _, a := range s.Addresses {
+		address := AddressStatus{
+			Address: a.Addr, Pool: a.Pool.Name, Holder: a.Holder, Reason: a.Claim.Reason, Successor: a.Claim.Heir,
+			Interface: a.Link, Eligible: a.Bar == election.NoBar, Eligibility: s.eligibility(a),
+		}
+		address.State, address.Detail = stateOf(a)
+		if a.Claim.Addr.IsValid() {
+			address.Since = s.wall(a.Claim.Since)
+		}
+		status.Addresses = append(status.Addresses, address)
+	}
+	for _, m := range s.Members {
+		status.Members = append(status.Members, Member{Name: m.Name, Address: m.Addr, State: memberState(m), Holds: m.Holds})
+	}
+	return status
+}
+
+func stateOf(a election.AddressView) (state State, detail string) {
+	switch {
+	case a.State == election.Held:
+		return StateHeld, ""
+	case a.State == election.Refused && a.Owner != "":
+		return StateRefused, "it is node " + a.Owner + "'s own address"
+	case a.State == election.Refused:
+		return StateRefused, "it is its network's broadcast or network address"
+	case a.State == election.InUse && a.Owner != "":
+		return StateInUse, fmt.Sprintf("in use by %s: another program added it on node %s", a.MAC, a.Owner)
+	case a.State == election.InUse:
+		return StateInUse, fmt.Sprintf("in use by %s, which is not a reachable member", a.MAC)
+	case !a.Takers:
+		return StateNoNode, "no reachable node is eligible"
+	}
+	return StatePending, "making sure that nobody uses it"
+}
+
+func (s snapshot) eligibility(a election.AddressView) string {
+	switch a.Bar {
+	case election.BarLeaving:
+		return "this node is shutting down"
+	case election.BarFit:
+		return a.Pool.Why
+	case election.BarNoLink:
+		return "no interface is on its network, and no route leads there"
+	case election.BarLinkDown:
+		return a.Link + " is down or has no carrier"
+	case election.BarOffNetwork:
+		return "no interface is on its network, while other nodes have one"
+	case election.BarOtherSegment:
+		return "its route leads to " + a.Link + ", where the holder's ARP is not heard"
+	case election.BarRejected:
+		return fmt.Sprintf("the kernel would not add it: %v", a.Rejection)
+	case election.NoBar:
+	}
+	switch {
+	case a.Unreachable:
+		return "last resort: no other node or gateway is reached on " + a.Link
+	case a.Pool.Health == Unhealthy:
+		return "eligible while no node passes the check"
+	case a.Pool.Health == Checking:
+		return "eligible; the check has no verdict yet"
+	case a.WaitsUntil > s.now:
+		return fmt.Sprintf("eligible; gets its share in %s", (a.WaitsUntil - s.now + time.Second).Truncate(time.Second))
+	}
+	return "eligible"
+}
+
+func memberState(m election.MemberView) MemberState {
+	switch {
+	case m.Self:
+		return MemberSelf
+	case m.Present:
+		return MemberAlive
+	case m.Phase == election.Left:
+		return MemberLeft
+	}
+	return MemberUnreachable
+}

@@ -1,0 +1,145 @@
+package election
+
+import (
+	"bytes"
+	"net"
+	"net/netip"
+	"time"
+)
+
+// MAC is an Ethernet address.
+type MAC [6]byte
+
+// Broadcast reaches every host on a link.
+var Broadcast = MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+
+func (m MAC) String() string { return net.HardwareAddr(m[:]).String() }
+
+func (m MAC) below(other MAC) bool { return bytes.Compare(m[:], other[:]) < 0 }
+
+// FrameKind is what an ARP frame says about an address.
+type FrameKind uint8
+
+const (
+	// Probe asks who has the address. It comes from 0.0.0.0, so it changes no cache (RFC 5227).
+	Probe FrameKind = iota + 1
+	// Answer is a kernel's reply to a Probe.
+	Answer
+	// Announcement is gratuitous ARP in the form of a request.
+	Announcement
+	// AnnouncementReply is gratuitous ARP in the form of a reply; some hosts heed only this one.
+	AnnouncementReply
+	// Use is any other frame whose sender has the address.
+	Use
+)
+
+func (k FrameKind) announces() bool { return k == Announcement || k == AnnouncementReply }
+
+// Frame is an ARP frame, sent or heard.
+type Frame struct {
+	Kind     FrameKind
+	Link     int
+	From, To MAC
+	Addr     netip.Addr
+}
+
+// budget caps the ARP frames sent in any one second, bursts included.
+type budget struct {
+	interval time.Duration
+	burst    time.Duration
+	// paidUntil is when the frames sent so far would have left, had they been evenly spaced.
+	paidUntil Time
+}
+
+func newBudget(rate int) budget {
+	burst := max(rate/10, 3)
+	interval := time.Second/time.Duration(rate-burst) + 1
+	return budget{interval: interval, burst: time.Duration(burst) * interval}
+}
+
+// urgency decides who may spend the budget: routine frames leave half of it for urgent ones.
+type urgency bool
+
+const (
+	routine urgency = false
+	urgent  urgency = true
+)
+
+// spare is how many frames could be sent at once.
+func (b *budget) spare(now Time, u urgency) int {
+	burst := b.burst
+	if u == routine {
+		burst /= 2
+	}
+	return int((now + burst - max(b.paidUntil, now)) / b.interval)
+}
+
+// refill is when to try again after the budget ran out.
+func (b *budget) refill(now Time) Time { return now + max(b.interval, 2*time.Millisecond) }
+
+// transmit queues a frame if the budget allows, and otherwise sets retry.
+func (m *Machine) transmit(u urgency, retry *alarmClock, kind FrameKind, l *link, to MAC, addr netip.Addr) bool {
+	if m.budget.spare(m.now, u) < 1 {
+		retry.set(m.budget.refill(m.now))
+		return false
+	}
+	m.budget.paidUntil = max(m.budget.paidUntil, m.now) + m.budget.interval
+	m.counters.Frames++
+	m.out.Frames = append(m.out.Frames, Frame{Kind: kind, Link: l.Index, From: l.MAC, To: to, Addr: addr})
+	return true
+}
+
+// Sent tells when the last Tick's frames had left. If the process was paused on the way,
+// the wait for their answers starts only now.
+func (m *Machine) Sent(now Time) {
+	if now > m.now+m.settings.round()/2 {
+		m.answersDue = now + m.settings.round()/2
+	}
+}
+
+// Hear takes in an ARP frame.
+func (m *Machine) Hear(now Time, f Frame) {
+	m.now = now
+	l := m.linkByIndex[f.Link]
+	sender := m.memberByMAC[f.From]
+	if l == nil || sender == m.self {
+		return
+	}
+	if !m.settings.Arbiter && !f.Kind.announces() {
+		return
+	}
+	m.linkHeard(l, f, sender)
+	if sender != nil {
+		m.memberHeard(sender, l)
+	}
+	s := m.slotByAddr[f.Addr]
+	if s == nil || s.link() != l {
+		return
+	}
+	switch {
+	case f.Kind == Probe:
+		m.probeHeard(s, f)
+	case sender != nil && m.answersForSideCopy(sender, s, f):
+	case s.claim != nil:
+		m.rivalHeard(s, f, sender)
+	default:
+		m.holderHeard(s, f, sender)
+	}
+}
+
+// answersForSideCopy reports whether a frame may stem from a copy on a device such as
+// kube-ipvs0. Such a member's frames count only while it could still hold ours.
+func (m *Machine) answersForSideCopy(p *member, s *slot, f Frame) bool {
+	if !p.side[s.addr] {
+		return false
+	}
+	if f.Kind.announces() {
+		s.announcer, s.announcedAt = p, m.now
+		return false
+	}
+	if s.announcer == p && m.now < s.announcedAt+p.profile.Lifetime {
+		return false
+	}
+	r := s.remoteOf(p)
+	return r == nil || !p.vouched && m.now >= r.expiry()
+}

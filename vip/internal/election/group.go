@@ -1,0 +1,259 @@
+package election
+
+import (
+	"cmp"
+	"encoding/binary"
+	"net/netip"
+	"slices"
+)
+
+// group is the addresses of a pool for which every member has the same prospects.
+// Eligibility is worked out per group, so its cost does not grow with addresses times members.
+type group struct {
+	pool *pool
+	// link is this node's way to the addresses, if it has one.
+	link *link
+	// seats has each member's prospects, by member index.
+	seats []seat
+	// best is the highest grade among the members that are present.
+	best   grade
+	routed bool
+}
+
+// seat is one member's prospects in a group.
+type seat struct {
+	Standing
+	bar   Bar
+	grade grade
+	// unreachable means that its link does not carry probes and answers.
+	unreachable bool
+}
+
+// grade ranks the members that could take an address.
+type grade uint8
+
+const (
+	cannotTake grade = iota
+	gradeUnreachable
+	gradeUnhealthy
+	gradeChecking
+	gradeHealthy
+)
+
+func (h Health) grade() grade { return gradeUnhealthy + grade(min(h, Healthy)) }
+
+// Bar is why a member cannot take an address.
+type Bar uint8
+
+// The bars, of which the first that applies is given.
+const (
+	NoBar Bar = iota
+	BarLeaving
+	// BarFit is explained by Pool.Why.
+	BarFit
+	BarNoLink
+	BarLinkDown
+	// BarOffNetwork means that it has only a route, while another member is on the address's network.
+	BarOffNetwork
+	// BarOtherSegment means that it has only a route, and does not hear the holder's ARP there.
+	BarOtherSegment
+	BarRejected
+)
+
+// groupKey holds all that sets one address's prospects apart from another's.
+type groupKey struct {
+	pool *pool
+	// network is the longest of any member's networks that has the address. The shorter ones follow from it.
+	network netip.Prefix
+	// exceptions encodes the members that list the address as routed or rejected.
+	exceptions string
+	// anchor is the last holder, of an address that someone routes to.
+	anchor *member
+}
+
+func (m *Machine) regroup() {
+	var networks []netip.Prefix
+	exceptions, owners, foreign := map[netip.Addr][]byte{}, map[netip.Addr]string{}, map[netip.Addr]*member{}
+	m.memberByMAC = map[MAC]*member{}
+	for i, p := range m.members {
+		p.index = i
+		except := func(addrs []netip.Addr, link int) {
+			for _, addr := range addrs {
+				exceptions[addr] = binary.AppendVarint(binary.AppendVarint(exceptions[addr], int64(i)), int64(link))
+			}
+		}
+		except(p.profile.Rejected, -1)
+		for j, l := range p.profile.Links {
+			except(l.Routed, j)
+			if other := m.memberByMAC[l.MAC]; other == nil || !other.present {
+				m.memberByMAC[l.MAC] = p
+			}
+			for _, prefix := range l.Prefixes {
+				owners[prefix.Addr()] = p.name
+				if network := prefix.Masked(); !slices.Contains(networks, network) {
+					networks = append(networks, network)
+				}
+			}
+		}
+		for _, addr := range p.profile.Foreign {
+			if p.present {
+				foreign[addr] = p
+			}
+		}
+	}
+	for _, l := range m.links {
+		m.memberByMAC[l.MAC], l.inUse = m.self, false
+	}
+
+	byKey := map[groupKey]*group{}
+	m.groups = m.groups[:0]
+	for _, s := range m.slots {
+		key := groupKey{pool: s.pool, network: covering(networks, s.addr), exceptions: string(exceptions[s.addr])}
+		if key.exceptions != "" {
+			key.anchor = m.memberByName[s.lastHolder]
+		}
+		if byKey[key] == nil {
+			byKey[key] = m.newGroup(s, key.anchor)
+			m.groups = append(m.groups, byKey[key])
+		}
+		s.group, s.foreignAt = byKey[key], foreign[s.addr]
+		s.owner, s.broadcast = owners[s.addr], isBroadcast(key.network, s.addr)
+		// Kubelet can mistake an address that we hold for its node's own. That must not release it.
+		if s.owner == "" && s.term == 0 {
+			s.owner = m.config.NodeAddresses[s.addr]
+		}
+	}
+}
+
+func (m *Machine) newGroup(s *slot, anchor *member) *group {
+	g := &group{pool: s.pool, seats: make([]seat, len(m.members))}
+	if g.link, _ = m.linkFor(s.addr); g.link != nil {
+		g.link.inUse = true
+	}
+	// Absent members count here: an address does not stray from its network because the nodes on it are down.
+	g.routed = !slices.ContainsFunc(m.members, func(p *member) bool {
+		l, routed := p.linkTo(s.addr)
+		return l != nil && !routed && p.standing(s.pool).Fit != Excluded
+	})
+	for i, p := range m.members {
+		st := &g.seats[i]
+		st.Standing = p.standing(s.pool)
+		l, routed := p.linkTo(s.addr)
+		st.unreachable = l != nil && m.unreachable(l)
+		switch {
+		case p.profile.Phase != Running:
+			st.bar = BarLeaving
+		case st.Fit == Excluded:
+			st.bar = BarFit
+		case l == nil:
+			st.bar = BarNoLink
+		case !l.Up:
+			st.bar = BarLinkDown
+		case routed && !g.routed:
+			st.bar = BarOffNetwork
+		case routed && m.settings.Arbiter && !shareSegment(p, anchor, s.addr):
+			st.bar = BarOtherSegment
+		case st.Fit != Eligible:
+			st.bar = BarFit
+		case slices.Contains(p.profile.Rejected, s.addr):
+			st.bar = BarRejected
+		case st.unreachable:
+			st.grade = gradeUnreachable
+		default:
+			st.grade = st.Health.grade()
+		}
+		if p.present {
+			g.best = max(g.best, st.grade)
+		}
+	}
+	return g
+}
+
+func (p *member) standing(in *pool) Standing {
+	for _, s := range p.profile.Pools {
+		if s.Pool == in.Name {
+			return s
+		}
+	}
+	return Standing{}
+}
+
+// linkTo is Machine.linkFor as seen from outside.
+func (p *member) linkTo(addr netip.Addr) (found *LinkReport, routed bool) {
+	bits := -1
+	for i := range p.profile.Links {
+		l := &p.profile.Links[i]
+		if b := covering(l.Prefixes, addr).Bits(); b >= 0 && (found == nil || prefer(l.Up, b, found.Up, bits)) {
+			found, bits = l, b
+		}
+	}
+	if found != nil {
+		return found, false
+	}
+	for i := range p.profile.Links {
+		if l := &p.profile.Links[i]; slices.Contains(l.Routed, addr) {
+			return l, true
+		}
+	}
+	return nil, false
+}
+
+// prefer chooses between two links on an address's network: one with carrier, then the longer prefix.
+func prefer(up bool, bits int, otherUp bool, otherBits int) bool {
+	return cmp.Or(compareBool(up, otherUp), cmp.Compare(bits, otherBits)) > 0
+}
+
+// shareSegment reports whether p and anchor have heard each other on their routes to addr.
+// Nodes that have not could never arbitrate.
+func shareSegment(p, anchor *member, addr netip.Addr) bool {
+	if anchor == nil || anchor == p {
+		return true
+	}
+	ours, _ := p.linkTo(addr)
+	theirs, _ := anchor.linkTo(addr)
+	return theirs == nil || slices.Contains(ours.Heard, anchor.name) || slices.Contains(theirs.Heard, p.name)
+}
+
+// unreachable reports whether a link gets no answers, or gives none to two members.
+func (m *Machine) unreachable(l *LinkReport) bool {
+	accusers := 0
+	for _, p := range m.members {
+		if p.present && slices.Contains(p.profile.Unreached, l.MAC) {
+			accusers++
+		}
+	}
+	return l.Hearing == CutOff || accusers >= 2
+}
+
+// choose picks the present member that should get the group's next address, among those that pass.
+func (m *Machine) choose(g *group, pass func(*member) bool, tie func(*member) int) (chosen *member) {
+	for _, p := range m.members {
+		st := &g.seats[p.index]
+		if !p.present || st.grade == cannotTake || !pass(p) {
+			continue
+		}
+		if chosen == nil {
+			chosen = p
+			continue
+		}
+		other := &g.seats[chosen.index]
+		if cmp.Or(
+			cmp.Compare(other.grade, st.grade),
+			compareBool(st.Flapping, other.Flapping),
+			cmp.Compare(g.pool.counts[p.index], g.pool.counts[chosen.index]),
+			cmp.Compare(p.total, chosen.total),
+			cmp.Compare(tie(p), tie(chosen)),
+		) < 0 {
+			chosen = p
+		}
+	}
+	return chosen
+}
+
+// byName breaks ties in the same way on every node.
+func byName(p *member) int { return p.index }
+
+func (p *pool) count(holder *member, n int) {
+	p.counts[holder.index] += n
+	holder.total += n
+}

@@ -1,0 +1,307 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	slowRetry  = time.Second
+	// lostAfterTries is how many unanswered messages make a member absent. Like probes,
+	// they are counted and not timed, so that a pause here accuses nobody.
+	lostAfterTries = 4
+	// streamAfterTries is how many datagrams go unanswered before a stream is tried too.
+	streamAfterTries = 2
+	// rollCall is how often one peer, in turn, is pinged.
+	rollCall = 2 * time.Second
+)
+
+// sessions is the Machine's side of all conversations.
+type sessions struct {
+	startedAt Time
+	seq       uint64
+	tokens    uint64
+	seeds     []netip.AddrPort
+	greetAt   Time
+	rollAt    Time
+	rollNext  int
+	// twin is the address of another live process that uses our name.
+	twin   netip.AddrPort
+	twinAt Time
+}
+
+// session is the conversation with one member.
+type session struct {
+	// token is our challenge to it, and echo its challenge to us.
+	token, echo  uint64
+	challengeAt  Time
+	seen         [kindCount]uint64
+	latestRev    uint64
+	acked        uint64
+	hasReport    bool
+	answered     bool
+	wasLost      bool
+	asking       bool
+	tries        int
+	retryAt      Time
+	pingMissed   bool
+	reportMissed bool
+}
+
+// Path is how a message arrived.
+type Path uint8
+
+const (
+	// Datagram is UDP.
+	Datagram Path = iota
+	// Stream is TCP, for a message too large for a datagram.
+	Stream
+	// Fallback is TCP, for a message that was also sent as a datagram.
+	Fallback
+)
+
+// Verdict says what became of a message.
+type Verdict uint8
+
+// The verdicts. Only an accepted message changes anything.
+const (
+	Accepted Verdict = iota
+	Replayed
+	Misdirected
+	Malformed
+	UnknownKind
+)
+
+func (m *Machine) newToken() uint64 {
+	m.tokens++
+	return m.self.boot + m.tokens
+}
+
+// SetSeeds says where peers may be found. A missing member whose address leaves the list is forgotten.
+func (m *Machine) SetSeeds(now Time, seeds []netip.AddrPort) {
+	m.now = now
+	m.forget(func(p *member) bool { return slices.Contains(m.seeds, p.addr) && !slices.Contains(seeds, p.addr) })
+	m.seeds, m.greetAt = seeds, now
+}
+
+// Discover tells of a member that gossip has found.
+func (m *Machine) Discover(now Time, name string, addr netip.AddrPort) {
+	m.now = now
+	if p := m.memberByName[name]; p == nil || !p.present {
+		m.greet(addr)
+	}
+}
+
+// Doubt tells of a member that gossip takes for dead.
+func (m *Machine) Doubt(now Time, name string) {
+	m.now = now
+	if p := m.memberByName[name]; p != nil && p != m.self {
+		p.suspected = true
+		m.ask(p)
+	}
+}
+
+// Receive takes in a message that is known to come from a holder of the key.
+func (m *Machine) Receive(now Time, msg *Message, path Path) Verdict {
+	m.now = now
+	switch {
+	case msg.Kind == 0 || msg.Kind >= kindCount:
+		return UnknownKind
+	case !msg.wellFormed():
+		return Malformed
+	case msg.From == m.self.name:
+		if msg.Addr != m.self.addr {
+			m.twin, m.twinAt = msg.Addr, now
+		}
+		return Misdirected
+	case msg.To != m.self.name && (msg.To != "" || msg.Kind != KindHello):
+		return Misdirected
+	}
+	p := m.memberByName[msg.From]
+	if p == nil {
+		p = m.addMember(msg.From)
+	}
+	if msg.Boot != p.boot {
+		if msg.Echo != p.token {
+			return m.challenge(p, msg, path)
+		}
+		m.startSession(p, msg)
+	}
+	if msg.Seq <= p.seen[msg.Kind] {
+		if path != Fallback || msg.Seq != p.seen[msg.Kind] {
+			return Replayed
+		}
+		// The datagram did arrive, so it is our answer that gets lost.
+		if msg.Kind == KindReport || msg.Kind == KindPing {
+			m.acknowledge(p, true)
+		}
+		return Accepted
+	}
+	p.seen[msg.Kind], p.echo, p.heardAt, p.aliveAt = msg.Seq, msg.Token, now, now
+	p.latestRev = max(p.latestRev, msg.Rev)
+	m.dispatch(p, msg, path)
+	return Accepted
+}
+
+// challenge answers a boot that is either new or replayed. Only a live one can echo the token.
+func (m *Machine) challenge(p *member, msg *Message, path Path) Verdict {
+	if m.now >= p.challengeAt || path == Fallback {
+		p.challengeAt = m.now + 20*time.Millisecond
+		hello := m.message(p, KindHello)
+		hello.Echo = msg.Token
+		m.out.Sends = append(m.out.Sends, Send{To: msg.Addr, Message: hello, Both: path != Datagram})
+	}
+	if msg.Kind == KindHello && p.boot == 0 {
+		return Accepted
+	}
+	return Replayed
+}
+
+func (m *Machine) startSession(p *member, msg *Message) {
+	if p.boot != 0 {
+		m.foundingUntil, m.profileStale = m.now, true
+		p.wasLost = true
+	}
+	p.boot, p.addr = msg.Boot, msg.Addr
+	p.session = session{token: m.newToken(), wasLost: p.wasLost}
+	p.present, p.standby, m.groupsStale = false, false, true
+	m.askNow(p)
+}
+
+func (m *Machine) dispatch(p *member, msg *Message, path Path) {
+	switch msg.Kind {
+	case KindHello:
+		m.askNow(p)
+	case KindHeartbeat:
+		if p.hasReport && msg.Rev == p.reportRev {
+			p.beatAt = m.now
+		}
+	case KindReport:
+		again := p.hasReport && msg.Rev == p.reportRev
+		p.reportMissed = path == Fallback
+		m.applyReport(p, msg)
+		m.acknowledge(p, path == Fallback || again && path == Stream)
+	case KindPing:
+		p.pingMissed = path == Fallback
+		m.acknowledge(p, path == Fallback)
+	case KindAck:
+		p.acked, p.answered, p.suspected, p.tries = msg.Acked, true, false, 0
+		p.asking = p.acked != m.rev
+		p.retryAt = min(p.retryAt, m.now+firstRetry)
+	case KindAlarm:
+		m.alarmHeard(msg.Suspect)
+	case KindConfigRequest:
+		m.sendConfig(p)
+	case KindConfig:
+		m.configHeard(msg.Config)
+	}
+	if p.answered && p.hasReport {
+		m.setPresent(p, p.profile.Phase != Left)
+	} else if p.tries > lostAfterTries && msg.Kind != KindHeartbeat {
+		// It is back: do not wait for the slow retry.
+		p.retryAt = min(p.retryAt, m.now+firstRetry)
+	}
+}
+
+func (m *Machine) message(p *member, kind Kind) Message {
+	m.seq++
+	return Message{
+		Kind: kind, From: m.self.name, To: p.name, Addr: m.self.addr,
+		Boot: m.self.boot, Seq: m.seq, Token: p.token, Echo: p.echo, Rev: m.rev,
+	}
+}
+
+func (m *Machine) send(p *member, msg Message, both bool) {
+	m.out.Sends = append(m.out.Sends, Send{To: p.addr, Message: msg, Both: both})
+}
+
+func (m *Machine) acknowledge(p *member, both bool) {
+	ack := m.message(p, KindAck)
+	if p.hasReport {
+		ack.Acked = p.reportRev
+	}
+	m.send(p, ack, both)
+}
+
+// ask makes p answer, unless a question is already on its way.
+func (m *Machine) ask(p *member) {
+	if !p.asking {
+		m.askNow(p)
+	}
+}
+
+func (m *Machine) askNow(p *member) { p.asking, p.retryAt = true, m.now }
+
+// tendSessions repeats what was not answered, and looks for peers.
+func (m *Machine) tendSessions() {
+	if m.wake.due(m.now, m.rollAt) {
+		m.rollAt = m.now + rollCall
+		m.wake.set(m.rollAt)
+		if peers := m.ring(); len(peers) > 0 {
+			m.rollNext = (m.rollNext + 1) % len(peers)
+			m.ask(peers[m.rollNext])
+		}
+	}
+	for _, p := range m.members {
+		if p.asking && p.boot != 0 && p != m.self && !p.saidGoodbye() && m.wake.due(m.now, p.retryAt) {
+			m.question(p)
+		}
+	}
+	m.greetSeeds()
+}
+
+func (p *member) saidGoodbye() bool { return p.hasReport && p.profile.Phase == Left }
+
+// question sends p our report if it lacks it, and otherwise a ping.
+func (m *Machine) question(p *member) {
+	if p.tries >= lostAfterTries {
+		p.answered = false
+		m.setPresent(p, false)
+	}
+	msg := m.message(p, KindPing)
+	if p.acked != m.rev {
+		msg.Kind, msg.Report, msg.Clock = KindReport, m.report, m.now
+	}
+	m.send(p, msg, p.tries >= streamAfterTries)
+	p.retryAt = m.now + min(firstRetry<<min(p.tries, 4), slowRetry)
+	p.tries++
+	m.wake.set(p.retryAt)
+}
+
+func (m *Machine) greet(addr netip.AddrPort) {
+	// A greeting that goes unanswered for a second may be up against a firewall that drops UDP.
+	both := m.now > m.startedAt+time.Second
+	m.out.Sends = append(m.out.Sends, Send{To: addr, Message: m.message(&member{}, KindHello), Both: both})
+}
+
+func (m *Machine) greetSeeds() {
+	if len(m.seeds) == 0 || !m.wake.due(m.now, m.greetAt) {
+		return
+	}
+	// Often at first, when peers start too. Later, one that starts will greet us.
+	m.greetAt = m.now + min(max((m.now-m.startedAt)/4, 2*firstRetry), 5*time.Second)
+	m.wake.set(m.greetAt)
+	for _, seed := range m.seeds {
+		if p := m.memberAt(seed); p == nil || p.saidGoodbye() {
+			m.greet(seed)
+		}
+	}
+}
+
+func (m *Machine) memberAt(addr netip.AddrPort) (found *member) {
+	for _, p := range m.members {
+		if p.addr == addr && (found == nil || p.present) {
+			found = p
+		}
+	}
+	return found
+}
+
+func (m *Machine) seedMissing() bool {
+	return slices.ContainsFunc(m.seeds, func(seed netip.AddrPort) bool {
+		p := m.memberAt(seed)
+		return p == nil || !p.present && !p.saidGoodbye()
+	})
+}

@@ -1,0 +1,151 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"holdfast.dev/holdfast/vip/internal/election"
+)
+
+const (
+	// ifaProto is IFA_PROTO, which names the program that added an address, from Linux 5.18 on.
+	ifaProto = 11
+	// holdfastProto is our value for it. It never changes: later releases adopt addresses by it.
+	holdfastProto = 104
+	labelSuffix   = ":hf"
+)
+
+// marker tells our copies from other programs'.
+type marker struct {
+	hasProto bool
+	// held backs up the label on old kernels, where renaming a link can erase it.
+	held map[netip.Addr]bool
+}
+
+func newMarker(held []netip.Addr) marker {
+	m := marker{held: map[netip.Addr]bool{}}
+	for _, addr := range held {
+		m.held[addr] = true
+	}
+	var name unix.Utsname
+	var major, minor int
+	if unix.Uname(&name) == nil {
+		_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+		m.hasProto = err == nil && (major > 5 || major == 5 && minor >= 18)
+	}
+	return m
+}
+
+func (m marker) ours(a address) bool {
+	if m.hasProto || a.proto != 0 {
+		return a.proto == holdfastProto
+	}
+	return a.prefix.IsSingleIP() && !a.permanent && (strings.HasSuffix(a.label, labelSuffix) || m.held[a.prefix.Addr()])
+}
+
+// Add fails if the address is already there, so it never touches another program's copy.
+func (k *Kernel) Add(b election.Binding) error {
+	err := k.change(unix.RTM_NEWADDR, unix.NLM_F_CREATE|unix.NLM_F_EXCL, b)
+	switch {
+	case err == nil:
+		k.marker.held[b.Addr] = true
+	case errors.Is(err, unix.EPERM):
+		return fmt.Errorf("%w: CAP_NET_ADMIN is missing", err)
+	}
+	return err
+}
+
+// Renew restarts the lifetime of an address that is known to be ours.
+func (k *Kernel) Renew(b election.Binding) error {
+	return k.change(unix.RTM_NEWADDR, unix.NLM_F_CREATE|unix.NLM_F_REPLACE, b)
+}
+
+// Remove deletes an address that is known to be ours, unless it is already gone.
+func (k *Kernel) Remove(b election.Binding) error {
+	err := k.change(unix.RTM_DELADDR, 0, b)
+	if err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) && !errors.Is(err, unix.ENODEV) {
+		return err
+	}
+	delete(k.marker.held, b.Addr)
+	return nil
+}
+
+// change works on a /32 of global scope: it adds no route, is nobody's secondary, and is not chosen as a source.
+func (k *Kernel) change(operation, flags int, b election.Binding) error {
+	message := nl.NewIfAddrmsg(unix.AF_INET)
+	message.Index, message.Prefixlen = uint32(b.Link), uint8(b.Addr.BitLen())
+	request := k.request(operation, flags|unix.NLM_F_ACK)
+	request.AddData(message)
+	request.AddData(nl.NewRtAttr(unix.IFA_LOCAL, b.Addr.AsSlice()))
+	// Without IFA_ADDRESS a delete would ignore the prefix length.
+	request.AddData(nl.NewRtAttr(unix.IFA_ADDRESS, b.Addr.AsSlice()))
+	if operation == unix.RTM_NEWADDR {
+		seconds := uint32(b.Lifetime / time.Second)
+		lifetimes := nl.IfaCacheInfo{IfaCacheinfo: unix.IfaCacheinfo{Valid: seconds, Prefered: seconds}} //nolint:misspell // The kernel's spelling.
+		request.AddData(nl.NewRtAttr(unix.IFA_CACHEINFO, lifetimes.Serialize()))
+		request.AddData(nl.NewRtAttr(ifaProto, nl.Uint8Attr(holdfastProto)))
+		if !k.marker.hasProto {
+			name := k.names[b.Link]
+			label := name[:min(len(name), unix.IFNAMSIZ-1-len(labelSuffix))] + labelSuffix
+			request.AddData(nl.NewRtAttr(unix.IFA_LABEL, nl.ZeroTerminated(label)))
+		}
+	}
+	_, err := request.Execute(unix.NETLINK_ROUTE, 0)
+	return err
+}
+
+func (k *Kernel) request(operation, flags int) *nl.NetlinkRequest {
+	request := nl.NewNetlinkRequest(operation, flags)
+	request.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: k.requests}
+	return request
+}
+
+// address is one of the kernel's IPv4 addresses.
+type address struct {
+	prefix               netip.Prefix
+	link                 int
+	label                string
+	proto                uint8
+	secondary, permanent bool
+	remaining            time.Duration
+}
+
+// listAddresses returns them in the kernel's order.
+func (k *Kernel) listAddresses() ([]address, error) {
+	request := k.request(unix.RTM_GETADDR, unix.NLM_F_DUMP)
+	request.AddData(nl.NewIfAddrmsg(unix.AF_INET))
+	messages, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWADDR)
+	if err != nil {
+		return nil, err
+	}
+	addresses := make([]address, 0, len(messages))
+	for _, m := range messages {
+		header := nl.DeserializeIfAddrmsg(m)
+		attributes, err := nl.ParseRouteAttr(m[header.Len():])
+		if err != nil {
+			return nil, err
+		}
+		a := address{link: int(header.Index), secondary: header.Flags&unix.IFA_F_SECONDARY != 0, permanent: header.Flags&unix.IFA_F_PERMANENT != 0}
+		for _, attribute := range attributes {
+			switch attribute.Attr.Type {
+			case unix.IFA_LOCAL:
+				addr, _ := netip.AddrFromSlice(attribute.Value)
+				a.prefix = netip.PrefixFrom(addr, int(header.Prefixlen))
+			case unix.IFA_LABEL:
+				a.label = unix.ByteSliceToString(attribute.Value)
+			case unix.IFA_CACHEINFO:
+				a.remaining = time.Duration(nl.DeserializeIfaCacheInfo(attribute.Value).Valid) * time.Second
+			case ifaProto:
+				a.proto = attribute.Value[0]
+			}
+		}
+		addresses = append(addresses, a)
+	}
+	return addresses, nil
+}

@@ -1,0 +1,278 @@
+package vip
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"holdfast.dev/holdfast/vip/internal/election"
+	"holdfast.dev/holdfast/vip/internal/gossip"
+	"holdfast.dev/holdfast/vip/internal/host"
+	"holdfast.dev/holdfast/vip/internal/poll"
+)
+
+const (
+	// resyncEvery catches changes to the host that send no event.
+	resyncEvery = 10 * time.Second
+	// minReadGap bounds the work that a storm of netlink events can cause.
+	minReadGap = 10 * time.Millisecond
+)
+
+// loop feeds the election and carries out what it decides. One goroutine runs it.
+type loop struct {
+	keeper  *Keeper
+	options Options
+	started time.Time
+	machine *election.Machine
+	poller  *poll.Poller
+	kernel  *host.Kernel
+	arp     *host.ARP
+	// network is nil for a node that runs alone.
+	network *gossip.Network
+	journal *journal
+	closers []func()
+
+	// config waits here to be applied.
+	config     *Config
+	configured bool
+	questions  []func()
+	detached   bool
+	changes    uint64
+
+	readAt, resyncAt election.Time
+}
+
+func openLoop(k *Keeper) (*loop, error) {
+	l := &loop{keeper: k, options: k.options, started: time.Now()}
+	if err := l.open(); err != nil {
+		l.close()
+		return nil, err
+	}
+	o := l.options
+	l.machine = election.New(l.now(),
+		election.Identity{Name: o.Node, Addr: o.Bind, Boot: rand.Uint64()>>1 + 1},
+		election.Settings{Heartbeat: o.Heartbeat, Lifetime: o.AddressLifetime, RebalanceDelay: o.RebalanceDelay, Arbiter: o.ARPArbiter, ARPRate: o.ARPRate},
+		l.recall(o.Memory))
+	l.setSeeds(o.Seeds)
+	return l, nil
+}
+
+func (l *loop) open() (err error) {
+	o := l.options
+	l.journal = openJournal(o)
+	l.closers = append(l.closers, l.journal.close)
+	if l.arp, err = host.OpenARP(); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, l.arp.Close)
+	var held []netip.Addr
+	for _, c := range o.Memory.Claims {
+		held = append(held, c.Address)
+	}
+	if l.kernel, err = host.OpenKernel(held); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, l.kernel.Close)
+	fds := []int{l.arp.FD(), l.kernel.FD()}
+	if len(o.Keys) > 0 {
+		if !o.Bind.IsValid() || o.Bind.Addr().IsUnspecified() || o.Bind.Port() == 0 {
+			return fmt.Errorf("gossip address %s: --bind-address must be one of this node's own addresses, and --gossip-port not 0", o.Bind)
+		}
+		l.network, err = gossip.Open(gossip.Options{Node: o.Node, Cluster: o.ClusterName, Bind: o.Bind, Keys: secrets(o.Keys), Log: o.Log, Wake: l.keeper.wake})
+		if err != nil {
+			return err
+		}
+		l.closers, fds = append(l.closers, l.network.Close), append(fds, l.network.FD())
+	}
+	if l.poller, err = poll.Open(fds...); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, l.poller.Close)
+	return nil
+}
+
+func (l *loop) close() {
+	for _, closer := range slices.Backward(l.closers) {
+		closer()
+	}
+}
+
+func (l *loop) now() election.Time { return time.Since(l.started) }
+
+func (l *loop) run() error {
+	for {
+		// The time is taken before the sockets are read. Were it taken after,
+		// a pause in between would make an answered probe look unanswered.
+		now := l.now()
+		l.poller.Look()
+		if l.takeIn(now); l.detached {
+			return nil
+		}
+		actions := l.machine.Tick(now)
+		wake, done := actions.Wake, actions.Done
+		if again := l.carryOut(actions); done {
+			return nil
+		} else if again {
+			continue
+		}
+		l.spreadChanges()
+		if wake = min(wake, l.resyncAt); l.kernel.Stale() {
+			wake = min(wake, l.readAt)
+		}
+		if wait := wake - l.now(); wait > 0 {
+			if err := l.poller.Wait(wait); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (l *loop) takeIn(now election.Time) {
+	for _, work := range l.keeper.takeMail() {
+		work(l)
+	}
+	if l.poller.Readable(l.kernel.FD()) {
+		l.kernel.Drain()
+	}
+	if now >= l.resyncAt {
+		l.resyncAt = now + resyncEvery
+		l.kernel.Invalidate()
+	}
+	// The first config adopts what the kernel has, which must not have expired since it was read.
+	adopting := l.config != nil && !l.configured
+	if adopting && !l.kernel.Stale() {
+		l.kernel.Invalidate()
+		l.readAt = now
+	}
+	if l.kernel.Stale() && now >= l.readAt {
+		l.readHost(now)
+	}
+	if l.config != nil && (!adopting || !l.kernel.Stale()) {
+		l.machine.Configure(now, *l.config)
+		l.config, l.configured = nil, true
+	}
+	if l.network != nil {
+		l.network.Drain(l.machine, now, l.poller.Readable(l.network.FD()))
+	}
+	if l.poller.Readable(l.arp.FD()) {
+		l.arp.Drain(func(f election.Frame) {
+			if !l.kernel.OwnsMAC(f.From) {
+				l.machine.Hear(now, f)
+			}
+		})
+	}
+	for _, answer := range l.questions {
+		answer()
+	}
+	l.questions = nil
+}
+
+func (l *loop) readHost(now election.Time) {
+	state, err := l.kernel.Read()
+	l.readAt = now + max(minReadGap, 4*(l.now()-now))
+	if err != nil {
+		l.options.Log.Debug("reading the host again", "error", err)
+		return
+	}
+	l.machine.SetHost(now, state)
+}
+
+// carryOut reports whether the election has results to act on at once.
+func (l *loop) carryOut(a *election.Actions) (again bool) {
+	for _, f := range a.Frames {
+		_ = l.arp.Send(f) // Like a frame lost on the wire; the election sees that no answer comes.
+	}
+	if len(a.Frames) > 0 {
+		l.machine.Sent(l.now())
+	}
+	for _, b := range a.Remove {
+		if err := l.kernel.Remove(b); err != nil {
+			l.options.Log.Error("cannot remove address; it will expire", "address", b.Addr, "error", err)
+		}
+	}
+	for _, b := range a.Add {
+		l.machine.Applied(l.now(), b.Addr, l.kernel.Add(b))
+		again = true
+	}
+	if l.network != nil {
+		for i := range a.Sends {
+			l.network.Send(&a.Sends[i])
+		}
+	}
+	for _, b := range a.Renew {
+		err := election.ErrLapsed
+		if l.now() < b.Deadline {
+			err = l.kernel.Renew(b)
+		}
+		if err != nil {
+			l.machine.Applied(l.now(), b.Addr, err)
+			again = true
+		}
+	}
+	l.journal.record(a.Decisions)
+	if a.NewerConfig != nil && l.options.OnNewerConfig != nil {
+		l.options.OnNewerConfig(a.NewerConfig.Version, a.NewerConfig.Text)
+	}
+	return again
+}
+
+func (l *loop) spreadChanges() {
+	if l.changes == l.machine.Changes() {
+		return
+	}
+	l.changes = l.machine.Changes()
+	if l.network != nil {
+		_, reachable := l.machine.Peers()
+		l.network.SetReachable(reachable)
+	}
+	if l.options.OnChange != nil {
+		l.options.OnChange()
+	}
+}
+
+func (l *loop) stop(cause error) {
+	if l.detached = errors.Is(cause, ErrDetach); !l.detached {
+		l.machine.Leave(l.now(), errors.Is(cause, ErrRelease))
+	}
+}
+
+func (l *loop) setSeeds(seeds []netip.AddrPort) {
+	if l.network != nil {
+		l.machine.SetSeeds(l.now(), seeds)
+	}
+}
+
+func (l *loop) setKeys(keys [][]byte) {
+	if l.network == nil {
+		return
+	}
+	if err := l.network.SetKeys(keys); err != nil {
+		l.options.Log.Error("keeping the old keys", "error", err)
+	}
+}
+
+// wall turns the election's time into the time of day, for display only.
+func (l *loop) wall(t election.Time) time.Time {
+	return l.started.Add(t).Round(0).Truncate(time.Millisecond)
+}
+
+func (l *loop) recall(memory Memory) election.Memory {
+	recalled := election.Memory{Setbacks: memory.Setbacks}
+	for _, c := range memory.Claims {
+		recalled.Claims = append(recalled.Claims, election.Claim{Addr: c.Address, Term: c.Term, Since: min(c.Since.Sub(l.started), 0), Reason: c.Reason})
+	}
+	return recalled
+}
+
+func (l *loop) memory() Memory {
+	known := l.machine.Memory()
+	memory := Memory{Setbacks: known.Setbacks}
+	memory.Peers, _ = l.machine.Peers()
+	for _, c := range known.Claims {
+		memory.Claims = append(memory.Claims, Claim{Address: c.Addr, Term: c.Term, Since: l.wall(c.Since), Reason: c.Reason})
+	}
+	return memory
+}
