@@ -1,0 +1,51 @@
+image:
+  # The name that `make image` gives. Import that tarball on each node, or name your registry here.
+  repository: localhost/holdfast
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Installs each CRD that is absent. No value and no uninstall deletes one.
+installCRDs: true
+# Renders the Namespace too, for `helm template`. With `helm install`, pass --create-namespace instead.
+createNamespace: false
+
+# Reaches the API server directly, where kube-proxy is not up yet. Its certificate must cover the host.
+apiServer:
+  host: ""
+  port: 6443
+
+# Flags of `holdfast run`, without the dashes. For example: {heartbeat: 50ms, arp-rate: 500}
+flags: {}
+
+metrics:
+  # On each node's addresses, without authentication.
+  enabled: true
+  port: 7949
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  prometheusRule: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Added to the three objects above, for the selectors that find them.
+  labels: {}
+
+rollout:
+  # How many nodes are upgraded at once.
+  maxSurge: 10%
+  # How long a new pod must stay ready before the old one, which could still resume, is deleted.
+  minReadySeconds: 10
+
+# There are no limits: a throttled daemon sends its heartbeats late.
+resources:
+  requests:
+    cpu: 25m
+    memory: 48Mi
+
+nodeSelector:
+  kubernetes.io/os: linux
+podAnnotations: {}
+podLabels: {}
+# Where SELinux keeps containers from writing to host paths: {type: spc_t}
+seLinuxOptions: {}

@@ -1,0 +1,30 @@
+# Packaging. The Makefile includes this file, so paths start at the repository's root.
+
+RELEASE ?= $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+IMAGE ?= localhost/holdfast:$(RELEASE)
+ARCHES ?= amd64 arm64
+DIST_BINARIES = $(ARCHES:%=dist/holdfast-linux-%)
+
+.PHONY: manifest dist image test-image $(DIST_BINARIES)
+
+generate: manifest
+test-unit: test-image
+
+manifest: ## Render deploy/holdfast.yaml from the chart
+	@.ci/tools helm
+	PATH="$$PATH:$(TOOLS)/helm/bin:$(TOOLS)/bin"; manifest=$$(helm template holdfast deploy/chart --namespace holdfast-system \
+		--set installCRDs=false,createNamespace=true) && printf '%s\n' "$$manifest" > deploy/holdfast.yaml
+
+$(DIST_BINARIES): dist/holdfast-linux-%:
+	CGO_ENABLED=0 GOOS=linux GOARCH=$* go build -trimpath -ldflags "-s -w -X main.version=$(RELEASE)" -o $@ ./cmd/holdfast
+
+dist: $(DIST_BINARIES) ## Build static binaries, the systemd unit and their checksums in dist/
+	cp deploy/systemd/holdfast.service dist/
+	cd dist && sha256sum $(notdir $(DIST_BINARIES)) holdfast.service > SHA256SUMS
+
+image: $(DIST_BINARIES) ## Write dist/holdfast-image-ARCH.tar; with PUSH=1, push IMAGE instead
+	go run -C deploy/image . -name '$(IMAGE)' $(if $(PUSH),-push,-out '$(CURDIR)/dist') $(DIST_BINARIES:%='$(CURDIR)/%')
+
+test-image: ## Vet and test the image builder, which is a module of its own
+	go vet -C deploy/image ./...
+	go test -C deploy/image ./...
