@@ -59,10 +59,13 @@ func (c *Controller) Snapshot() Snapshot {
 			s.Main.Absent = c.trouble.get(aboutMain) == nil && c.trouble.get(aboutLease) == nil
 		}
 	}
-	if sets, _ := c.daemonSet.Items(); c.installed.Load() {
-		s.Uninstalling = len(sets) == 0 || sets[0].DeletionTimestamp != nil
-	}
+	s.Uninstalling = c.uninstalling()
 	return s
+}
+
+func (c *Controller) uninstalling() bool {
+	sets, _ := c.daemonSet.Items()
+	return c.installed.Load() && (len(sets) == 0 || sets[0].DeletionTimestamp != nil)
 }
 
 // Fetch reads main from the API server, past every cache.
@@ -122,6 +125,9 @@ func (c *Controller) watchDaemonSet() *kubeapi.Informer[*metav1.PartialObjectMet
 		OnChange: func() {
 			if sets, _ := c.daemonSet.Items(); len(sets) > 0 {
 				c.installed.Store(true)
+			}
+			if c.uninstalling() {
+				c.options.Log.Info("the DaemonSet was deleted; a stop will now release the addresses")
 			}
 			c.options.OnChange()
 		},

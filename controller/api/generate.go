@@ -1,4 +1,6 @@
 // Package api holds the Kubernetes types that Holdfast serves, in a sub-package per group and version.
 package api
 
+// A chart cannot read files outside its folder, so it gets a copy of the CRDs.
 //go:generate controller-gen object crd paths=./... output:crd:dir=../../deploy/crds
+//go:generate controller-gen crd paths=./... output:crd:dir=../../deploy/chart/definitions
