@@ -72,6 +72,10 @@ func (f File) Read() Content {
 
 // Follow calls changed with each content that differs from the one before, starting from last, until ctx ends.
 func (f File) Follow(ctx context.Context, last Content, changed func(Content)) {
+	f.follow(ctx, last, safetyPoll, changed)
+}
+
+func (f File) follow(ctx context.Context, last Content, pollEvery time.Duration, changed func(Content)) {
 	var watch watch
 	if watcher, err := fsnotify.NewWatcher(); err == nil { // else the poll does it alone
 		defer watcher.Close()
@@ -79,7 +83,7 @@ func (f File) Follow(ctx context.Context, last Content, changed func(Content)) {
 	}
 	watch.aim(f.Path)
 
-	poll := time.NewTicker(safetyPoll)
+	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
 	settled := time.NewTimer(settleRenamed) // the file may have changed before the watch began
 	defer settled.Stop()
