@@ -2,7 +2,10 @@ package controller
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
+	"net/url"
 	"sync"
 )
 
@@ -28,6 +31,9 @@ type trouble struct {
 }
 
 func (t *trouble) set(about subject, err error) {
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = fmt.Errorf("no answer from the API server: %w", request.Err) // whatever was asked
+	}
 	t.mu.Lock()
 	flipped, before := (t.errors[about] == nil) != (err == nil), cmp.Or(t.errors[:]...)
 	t.errors[about] = err

@@ -1,0 +1,59 @@
+package kubernetes
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"holdfast.dev/holdfast/test/internal/lab"
+)
+
+func TestChartNeverHarmsACRD(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	api := l.StartKubernetes()
+	helm := func(args ...string) {
+		t.Helper()
+		api.Host.Run("helm", append(args, "--kubeconfig", api.Kubeconfig, "--namespace", namespace)...)
+	}
+	chart := lab.RepoPath(t, "deploy/chart")
+	const crdName = "crd/clusterconfigs.metalk8s.scality.com"
+	identity := func() string {
+		return api.Kubectl("get", crdName, "clusterconfig/main", "-o", "jsonpath={.items[*].metadata['uid','generation','deletionTimestamp']}")
+	}
+	lifecycle := func() {
+		t.Helper()
+		before := identity()
+		helm("upgrade", "--install", "holdfast", chart)
+		helm("upgrade", "holdfast", chart, "--set", "installCRDs=false")
+		helm("rollback", "holdfast")
+		helm("uninstall", "holdfast")
+		if after := identity(); after != before {
+			t.Fatalf("the CRD and main were %q, and are %q", before, after)
+		}
+		if left := api.Kubectl("get", "daemonsets,serviceaccounts,roles,clusterroles", "-A", "-l", "app.kubernetes.io/name=holdfast", "-o", "name"); left != "" {
+			t.Errorf("the uninstall left %s", left)
+		}
+	}
+
+	t.Log("where the CRD is absent")
+	helm("install", "holdfast", chart, "--create-namespace")
+	api.Kubectl("wait", "--for=condition=Established", crdName)
+	api.Apply(lab.PoolConfig(l.LAN.VIP(0)))
+	lifecycle()
+
+	t.Log("where MetalK8s's is there, or else a copy of ours that the chart does not own")
+	api.Kubectl("delete", crdName)
+	crd := lab.RepoPath(t, "../shared/upstream/metalk8s/crd-clusterconfigs.yaml")
+	if _, err := os.Stat(crd); err != nil {
+		crd = ourCRD(t)
+	}
+	t.Log(filepath.Base(crd))
+	api.InstallCRDs(crd)
+	api.Apply(lab.PoolConfig(l.LAN.VIP(0)))
+	lifecycle()
+	if annotations := api.Kubectl("get", crdName, "-o", "jsonpath={.metadata.annotations}"); strings.Contains(annotations, "helm.sh") {
+		t.Errorf("the chart took over a CRD that it did not install: %s", annotations)
+	}
+}
