@@ -47,6 +47,12 @@ func (m *Machine) recheckClaims(l *link) {
 	}
 }
 
+func (m *Machine) recheckAll() {
+	for _, l := range m.links {
+		m.recheckClaims(l)
+	}
+}
+
 func (m *Machine) recheckClaim(c *claim) {
 	if c.rechecks > 0 || m.now < c.recheckAt+recheckQuiet && c.recheckAt != 0 {
 		return

@@ -2,7 +2,7 @@ package election
 
 import (
 	"bytes"
-	"net"
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -13,7 +13,9 @@ type MAC [6]byte
 // Broadcast reaches every host on a link.
 var Broadcast = MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 
-func (m MAC) String() string { return net.HardwareAddr(m[:]).String() }
+func (m MAC) String() string {
+	return fmt.Sprintf("%02x:%02x:%02x:%02x:%02x:%02x", m[0], m[1], m[2], m[3], m[4], m[5])
+}
 
 func (m MAC) below(other MAC) bool { return bytes.Compare(m[:], other[:]) < 0 }
 

@@ -12,7 +12,7 @@ const (
 	// expiryMargin allows for a kernel that expires an address 20 ms early, and for the renewal's own time.
 	expiryMargin = 100 * time.Millisecond
 	// retryRejected is how long an address that the kernel refused is left to others.
-	retryRejected = 5 * time.Second
+	retryRejected = 2 * time.Second
 	// minRenewalGap bounds the extra renewals that follow a change of lifetime.
 	minRenewalGap = 200 * time.Millisecond
 )
@@ -93,6 +93,7 @@ func (m *Machine) noteTaken(s *slot) {
 	m.decideOn(s, Decision{Verb: Took, Reason: c.reason, From: c.from, To: m.self.name, Link: c.link.Name, Takeover: c.takeover})
 	s.movedTerm, s.lastHeir, m.viewStale = c.term, "", true
 	m.setLastHolder(s, m.self.name)
+	c.link.doubtGateway(m.now)
 }
 
 // release removes the address from the kernel and gives up the claim.
@@ -189,8 +190,9 @@ func (m *Machine) reconcileKernel() {
 			m.add(s)
 		case !s.claim.link.Up:
 			m.release(s, Decision{Reason: ReasonLinkFailed})
-		case !ok && s.term > s.claim.term && m.bestRemote(s) != nil:
-			m.drop(s, Decision{Reason: ReasonConflict})
+		case !ok && m.resumed:
+			// It may have been gone long enough for a standby to take it.
+			m.drop(s, Decision{Reason: ReasonLapsed})
 		case !ok:
 			m.counters.Restored++
 			m.decideOn(s, Decision{Verb: Restored, Link: s.claim.link.Name})

@@ -180,14 +180,13 @@ func (m *Machine) weighReports(s *slot) {
 	c := s.claim
 	for i := range s.remotes {
 		r := &s.remotes[i]
-		seats := s.group.seats
 		switch {
 		case r.member.name == c.offer.To && r.Term > c.term:
 			// Its announcement was not heard here, so allow it longer to reach the clients.
 			m.takenUp(c, 2*linger)
 		case r.lapsed || !r.member.vouched || c.releaseAt != 0:
 		case r.Offer.To == m.self.name && r.Term < c.term:
-		case seats[m.self.index].unreachable && !seats[r.member.index].unreachable:
+		case c.link.hearing == CutOff && !m.unreachable(r.link()):
 			// No probe could confirm this one.
 			m.release(s, Decision{Reason: ReasonLinkFailed, To: r.member.name})
 			m.setBack()

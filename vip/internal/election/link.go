@@ -15,6 +15,8 @@ const (
 	// searchGap is how soon the repair of a split is noticed.
 	searchGap     = 200 * time.Millisecond
 	recoveringFor = 3 * time.Second
+	// gatewayTries last until the slow refresh of announcements.
+	gatewayTries = 60
 )
 
 // link is a Link and what this node has learnt on it.
@@ -38,6 +40,9 @@ type link struct {
 	searchNext             int
 	heard                  []string
 	surveyAt               Time
+	// gatewayProbes counts those unanswered since an address was taken; the next is due at gatewayAt.
+	gatewayProbes int
+	gatewayAt     Time
 }
 
 // witness is a host whose answer shows that a link works.
@@ -67,10 +72,10 @@ func (m *Machine) setLinks(host Host) {
 		l := old[now.Index]
 		switch {
 		case l == nil:
-			l = &link{reported: -1}
+			l = &link{reported: -1, gatewayAt: never}
 		case now.Up && !l.Up && l.inUse:
 			// The switch may take a while to forward again.
-			*l = link{reported: -1, inUse: true, hearing: Recovering, recoveredAt: m.now}
+			*l = link{reported: -1, gatewayAt: never, inUse: true, hearing: Recovering, recoveredAt: m.now}
 			m.setBack()
 		case now.MAC != l.MAC:
 			m.recheckClaims(l)
@@ -143,6 +148,7 @@ func (m *Machine) tendLinks() {
 			m.check(l)
 			m.search(l)
 			m.survey(l)
+			m.confirmGateway(l)
 		}
 	}
 	m.reviewAccusations()
@@ -190,6 +196,12 @@ func (m *Machine) linkHeard(l *link, f Frame, sender *member) {
 	}
 	m.linkAnswered(l)
 	l.answeredAt = m.now
+	if f.Addr == l.gateway {
+		if l.gatewayProbes > 1 {
+			m.recheckClaims(l)
+		}
+		l.gatewayProbes, l.gatewayAt = 0, never
+	}
 	if i := slices.IndexFunc(m.accusations, func(a *accusation) bool { return a.mac == f.From }); i >= 0 {
 		m.accusations, m.profileStale = slices.Delete(m.accusations, i, i+1), true
 	}
@@ -210,6 +222,23 @@ func (m *Machine) linkAnswered(l *link) {
 	l.hearing, l.deaf, l.recoveredAt, m.profileStale = Recovering, false, m.now, true
 	m.decide(Decision{Verb: LinkBack, Link: l.Name})
 	m.recheckClaims(l)
+}
+
+func (l *link) doubtGateway(now Time) {
+	l.gatewayProbes, l.gatewayAt = min(l.gatewayProbes, 2), min(l.gatewayAt, now)
+}
+
+// confirmGateway makes sure that the gateway was there to hear of a new address. If all nodes were
+// cut off from it together, nothing else would prompt an announcement before the slow refresh.
+func (m *Machine) confirmGateway(l *link) {
+	if !l.gateway.IsValid() || l.gatewayProbes >= gatewayTries || !m.wake.due(m.now, l.gatewayAt) {
+		return
+	}
+	if m.transmit(routine, &m.wake, Probe, l, Broadcast, l.gateway) {
+		l.gatewayProbes++
+		l.gatewayAt = m.now + slowPoll
+		m.wake.set(l.gatewayAt)
+	}
 }
 
 // recheckLink is recheckClaims at a bounded rate, for causes that come once per address.

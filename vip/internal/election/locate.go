@@ -47,7 +47,7 @@ func (m *Machine) locateAll() (calm bool) {
 	calm = m.settled
 	for _, p := range m.members {
 		p.total = 0
-		calm = calm && (!p.present || p.vouched && p.profile.Version == m.config.Version)
+		calm = calm && (!p.present || p.vouched && p.profile.Version == m.config.Version && len(p.profile.Unreached) == 0)
 	}
 	for _, w := range m.watches {
 		w.slots, w.eager = w.slots[:0], false

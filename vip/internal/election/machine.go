@@ -68,6 +68,8 @@ type Machine struct {
 	catchingUp
 	handovers
 
+	// resumed means that this tick comes much later than was asked for: the process was paused.
+	resumed   bool
 	settled   bool
 	renewedAt Time
 	renewAt   Time
@@ -202,6 +204,7 @@ func (m *Machine) updatePool(p *pool, spec Pool) {
 // Tick decides what to do now. Everything that has arrived must be fed in first:
 // only then does an unanswered probe mean silence.
 func (m *Machine) Tick(now Time) *Actions {
+	m.resumed = now-m.settings.turn() > m.wake.at
 	m.now, m.wake.at = now, never
 	m.tendMembers()
 	m.derive()

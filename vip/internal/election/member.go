@@ -47,6 +47,8 @@ type member struct {
 	beatAt, heardAt, wireAt Time
 	// aliveAt is the latest time at which its daemon may have been running.
 	aliveAt Time
+	// lostAt is when it last became absent, or restarted.
+	lostAt Time
 	// total counts its addresses in all pools.
 	total int
 }
@@ -116,16 +118,14 @@ func (m *Machine) setPresent(p *member, present bool) {
 		if p.profile.Phase != Left {
 			m.decide(Decision{Verb: PeerLost, Peer: p.name})
 		}
-		p.wasLost = true
+		p.lostAt = m.now
 		return
 	}
 	p.silent = false
 	m.decide(Decision{Verb: PeerFound, Peer: p.name})
-	if p.wasLost {
+	if p.lostAt != 0 {
 		// While we were apart it may have drawn clients to itself.
-		for _, l := range m.links {
-			m.recheckClaims(l)
-		}
+		m.recheckAll()
 	}
 }
 
@@ -143,6 +143,10 @@ func (m *Machine) setProfile(p *member, profile Profile) {
 	if reflect.DeepEqual(p.profile, profile) {
 		return
 	}
+	if profile.linkFaults() < p.profile.linkFaults() {
+		// Clients behind the mended fault may have missed announcements.
+		m.recheckAll()
+	}
 	p.profile, m.groupsStale = profile, true
 	p.side = nil
 	if len(profile.Side) > 0 {
@@ -151,6 +155,16 @@ func (m *Machine) setProfile(p *member, profile Profile) {
 			p.side[addr] = true
 		}
 	}
+}
+
+func (p *Profile) linkFaults() int {
+	faults := len(p.Unreached)
+	for _, l := range p.Links {
+		if l.Hearing == CutOff {
+			faults++
+		}
+	}
+	return faults
 }
 
 // ringDistance orders members from just after self, so that each node favours different ones.

@@ -109,7 +109,7 @@ func (m *Machine) movable(p *pool) (holdings []*holding) {
 	}
 	byKey := map[key]*holding{}
 	for _, s := range m.slots {
-		settled := s.claim != nil && s.claim.announced && s.claim.offer.To == "" || s.holderClaim != nil && s.holderClaim.Offer.To == ""
+		settled := s.claim != nil && s.claim.announced && s.claim.offer.To == "" && len(s.claim.contests) == 0 || s.holderClaim != nil && s.holderClaim.Offer.To == ""
 		if s.pool != p || !settled || !s.holder.present || s.group.seats[s.holder.index].grade != s.group.best {
 			continue
 		}

@@ -42,7 +42,6 @@ type session struct {
 	acked        uint64
 	hasReport    bool
 	answered     bool
-	wasLost      bool
 	asking       bool
 	tries        int
 	retryAt      Time
@@ -162,10 +161,10 @@ func (m *Machine) challenge(p *member, msg *Message, path Path) Verdict {
 func (m *Machine) startSession(p *member, msg *Message) {
 	if p.boot != 0 {
 		m.foundingUntil, m.profileStale = m.now, true
-		p.wasLost = true
+		p.lostAt = m.now
 	}
 	p.boot, p.addr = msg.Boot, msg.Addr
-	p.session = session{token: m.newToken(), wasLost: p.wasLost}
+	p.session = session{token: m.newToken()}
 	p.present, p.standby, m.groupsStale = false, false, true
 	m.askNow(p)
 }
@@ -258,7 +257,12 @@ func (p *member) saidGoodbye() bool { return p.hasReport && p.profile.Phase == L
 func (m *Machine) question(p *member) {
 	if p.tries >= lostAfterTries {
 		p.answered = false
+	}
+	if p.present && !p.answered {
+		// Send nothing until the report is rebuilt: it may hold offers to p that are now withdrawn.
 		m.setPresent(p, false)
+		p.retryAt = m.now + firstRetry
+		return
 	}
 	msg := m.message(p, KindPing)
 	if p.acked != m.rev {

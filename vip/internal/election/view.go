@@ -157,7 +157,7 @@ func (m *Machine) viewMember(p *member, holds int) MemberView {
 	return MemberView{
 		Name: p.name, Addr: p.addr, Self: p == m.self, Present: p.present,
 		Phase: p.profile.Phase, Version: p.profile.Version, Holds: holds,
-		Answers: !p.silent && m.now < p.wireAt+3*slowPoll, Heard: m.now < p.heardAt+3*slowRetry,
+		Answers: p.wireAt > p.lostAt && m.now < p.wireAt+3*slowPoll, Heard: p.heardAt > p.lostAt && m.now < p.heardAt+3*slowRetry,
 		DatagramsLost: p.pingMissed, LargeDatagramsLost: p.reportMissed && !p.pingMissed,
 	}
 }

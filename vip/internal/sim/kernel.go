@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"holdfast.dev/holdfast/vip/internal/election"
+)
+
+const linkIndex = 2
+
+var (
+	gatewayAddr = hostAddr(1)
+	errRefused  = errors.New("refused by the simulated kernel")
+)
+
+// kernel holds a node's addresses, whatever its daemon does.
+type kernel struct {
+	copies []*address
+	// off and noCarrier are faults that the kernel itself knows of.
+	off, noCarrier bool
+	refusesAdds    bool
+	// sideCopies has all virtual IPs on a side device too, with arp_ignore at 0.
+	sideCopies bool
+}
+
+type address struct {
+	addr    netip.Addr
+	expires time.Duration
+	// foreign copies are another program's, and permanent.
+	foreign bool
+}
+
+func (k *kernel) find(addr netip.Addr) *address {
+	for _, a := range k.copies {
+		if a.addr == addr {
+			return a
+		}
+	}
+	return nil
+}
+
+func (n *node) holds(addr netip.Addr) bool { return n.find(addr) != nil }
+
+func (n *node) add(b election.Binding) error {
+	if n.refusesAdds || n.holds(b.Addr) {
+		return errRefused
+	}
+	n.renew(b)
+	return nil
+}
+
+// renew re-creates a missing address, as the real one does.
+func (n *node) renew(b election.Binding) {
+	w, a := n.world, n.find(b.Addr)
+	if a == nil {
+		a = &address{addr: b.Addr}
+		n.copies = append(n.copies, a)
+		w.addressAdded(n, b.Addr)
+	}
+	if a.foreign {
+		w.failf("%s put a lifetime on another program's %s", n.name, a.addr)
+	}
+	if w.sabotage.NoLifetime {
+		a.expires = w.now + 24*time.Hour
+		return
+	}
+	expires := w.now + b.Lifetime
+	a.expires = expires
+	// Linux is up to 20 ms early or a second late, alike for addresses renewed together.
+	w.after(b.Lifetime+n.lateness, func() {
+		if a.expires == expires && n.find(b.Addr) == a && !a.foreign {
+			w.logf("%s: the kernel expires %s", n.name, b.Addr)
+			n.delete(b.Addr)
+			n.hostChanged()
+		}
+	})
+}
+
+func (n *node) remove(addr netip.Addr) {
+	if a := n.find(addr); a != nil && a.foreign {
+		n.world.failf("%s deleted another program's %s", n.name, addr)
+	}
+	n.delete(addr)
+}
+
+func (n *node) delete(addr netip.Addr) {
+	n.copies = slices.DeleteFunc(n.copies, func(a *address) bool { return a.addr == addr })
+}
+
+func (n *node) readHost() election.Host {
+	host := election.Host{Links: []election.Link{{
+		Index: linkIndex, Name: "eth0", MAC: n.mac, Up: !n.noCarrier,
+		Prefixes: []netip.Prefix{netip.PrefixFrom(n.addr.Addr(), 16)}, AnswersForAll: true,
+	}}}
+	if n.world.net.gateway {
+		host.Routes = []election.Route{{Destination: netip.MustParsePrefix("0.0.0.0/0"), Link: linkIndex, Gateway: gatewayAddr}}
+	}
+	for _, a := range n.copies {
+		remaining := (a.expires - n.world.now + time.Second - 1).Truncate(time.Second)
+		host.Copies = append(host.Copies, election.Copy{Addr: a.addr, Link: linkIndex, Device: "eth0", Ours: !a.foreign, Remaining: max(remaining, 0)})
+	}
+	if n.sideCopies {
+		for _, addr := range n.world.config.addrs() {
+			host.Copies = append(host.Copies, election.Copy{Addr: addr, Link: linkIndex + 1, Device: "kube-ipvs0"})
+		}
+	}
+	return host
+}
+
+// hear is a frame's arrival: the kernel answers, and the daemon gets a copy.
+func (n *node) hear(f election.Frame) {
+	if f.Kind == election.Probe && (f.Addr == n.addr.Addr() || n.holds(f.Addr) || n.sideCopies && n.world.config.poolOf(f.Addr) >= 0) {
+		n.world.transmit(n, election.Frame{Kind: election.Answer, Link: linkIndex, From: n.mac, To: f.From, Addr: f.Addr})
+	}
+	n.post(func(m *election.Machine, now election.Time) { m.Hear(now, f) })
+}
