@@ -43,7 +43,8 @@ func (leg *Leg) SendARP(to net.HardwareAddr, packet *arp.Packet) {
 	l.must("encode ARP", err)
 	frame := slices.Concat(to, packet.SenderHardwareAddr, binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP), payload)
 	if leg.arpSender == nil {
-		leg.arpSender = new(leg.packetSocket())
+		fd, _ := leg.packetSocket()
+		leg.arpSender = &fd
 	}
 	l.must("send ARP", unix.Sendto(*leg.arpSender, frame, 0, &unix.SockaddrLinklayer{Ifindex: leg.link.Attrs().Index}))
 }
@@ -62,15 +63,16 @@ func (leg *Leg) request(sender, target netip.Addr) {
 }
 
 // packetSocket opens a socket that receives nothing until it is bound.
-func (leg *Leg) packetSocket() (fd int) {
+func (leg *Leg) packetSocket() (fd int, closeOnce func()) {
 	l := leg.Host.lab
 	l.t.Helper()
 	l.must("open a packet socket", leg.Host.Do(func() (err error) {
 		fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 		return err
 	}))
-	l.t.Cleanup(func() { unix.Close(fd) })
-	return fd
+	closeOnce = sync.OnceFunc(func() { unix.Close(fd) })
+	l.t.Cleanup(closeOnce)
+	return fd, closeOnce
 }
 
 // Sniffer records the ARP that passes a leg in either direction. Frames wait in the kernel until
@@ -78,6 +80,7 @@ func (leg *Leg) packetSocket() (fd int) {
 type Sniffer struct {
 	lab    *Lab
 	fd     int
+	close  func()
 	mu     sync.Mutex
 	frames []ARPFrame
 }
@@ -86,7 +89,7 @@ type Sniffer struct {
 func (leg *Leg) SniffARP() *Sniffer {
 	l := leg.Host.lab
 	l.t.Helper()
-	fd := leg.packetSocket()
+	fd, closeOnce := leg.packetSocket()
 	onlyARP := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_ABS, K: ethernetHeaderLen - 2},
 		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.ETH_P_ARP, Jf: 1},
@@ -101,8 +104,11 @@ func (leg *Leg) SniffARP() *Sniffer {
 		unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(onlyARP)), Filter: &onlyARP[0]}),
 		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: all, Ifindex: leg.link.Attrs().Index}),
 	))
-	return &Sniffer{lab: l, fd: fd}
+	return &Sniffer{lab: l, fd: fd, close: closeOnce}
 }
+
+// Close stops the sniffer before the test ends. It cannot be asked anything afterwards.
+func (s *Sniffer) Close() { s.close() }
 
 // Frames returns the well-formed frames so far.
 func (s *Sniffer) Frames() []ARPFrame {

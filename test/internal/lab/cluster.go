@@ -84,6 +84,16 @@ func (l *Lab) NewCluster(hosts []*Host, config string, flags ...string) *Cluster
 	return c
 }
 
+// NewClusterOf prepares daemons that get their config and key through the flags, as with --kubeconfig.
+func (l *Lab) NewClusterOf(hosts []*Host, flags ...string) *Cluster {
+	l.t.Helper()
+	c := &Cluster{Hosts: hosts, lab: l}
+	for _, h := range hosts {
+		c.Daemons = append(c.Daemons, h.NewDaemon(flags...))
+	}
+	return c
+}
+
 // NewKeyFile writes a new gossip key and returns its path.
 func (l *Lab) NewKeyFile() string {
 	l.t.Helper()

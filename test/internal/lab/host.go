@@ -194,7 +194,12 @@ func (leg *Leg) AddAddr(prefix netip.Prefix) {
 // DeleteAddr deletes an address, as another program would.
 func (leg *Leg) DeleteAddr(prefix netip.Prefix) {
 	leg.Host.lab.t.Helper()
-	leg.Host.lab.must("delete "+prefix.String(), leg.Host.ns.netlink.AddrDel(leg.link, netlinkAddr(prefix)))
+	leg.Host.lab.must("delete "+prefix.String(), leg.TryDeleteAddr(prefix))
+}
+
+// TryDeleteAddr is DeleteAddr for an address that may be gone.
+func (leg *Leg) TryDeleteAddr(prefix netip.Prefix) error {
+	return leg.Host.ns.netlink.AddrDel(leg.link, netlinkAddr(prefix))
 }
 
 // Frames returns how many frames the host has sent and received on this leg.

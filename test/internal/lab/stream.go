@@ -29,6 +29,7 @@ type Stream struct {
 	client   *Host
 	target   netip.AddrPort
 	interval time.Duration
+	closed   sync.Once
 
 	mu        sync.Mutex
 	sender    int
@@ -80,7 +81,7 @@ func (h *Host) StreamEvery(addr netip.Addr, interval time.Duration) *Stream {
 		s.sender, err = udpSocket()
 		return err
 	}))
-	l.t.Cleanup(s.close)
+	l.t.Cleanup(s.Close)
 	for _, host := range l.Hosts() {
 		s.addSink(host)
 	}
@@ -116,7 +117,14 @@ func (s *Stream) addSink(h *Host) {
 	}))
 }
 
+// Close stops the stream before the test ends.
+func (s *Stream) Close() { s.closed.Do(s.close) }
+
 func (s *Stream) close() {
+	l := s.client.lab
+	l.mu.Lock()
+	l.streams = slices.DeleteFunc(l.streams, func(other *Stream) bool { return other == s })
+	l.mu.Unlock()
 	pacer.remove(s)
 	unix.Close(s.sender)
 	unix.Close(s.poller)

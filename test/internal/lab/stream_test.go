@@ -8,8 +8,8 @@ import (
 func TestSummarize(t *testing.T) {
 	const ms = time.Millisecond
 	sentAt := func(at, delay time.Duration) datagram { return datagram{int64(at), int64(at + delay)} }
-	ok := func(at time.Duration) datagram { return sentAt(at*ms, 1) }
-	lost := func(at time.Duration) datagram { return datagram{sent: int64(at * ms)} }
+	ok := func(at int) datagram { return sentAt(time.Duration(at)*ms, 1) }
+	lost := func(at int) datagram { return datagram{sent: ok(at).sent} }
 	for name, c := range map[string]struct {
 		datagrams []datagram
 		want      Report

@@ -30,7 +30,11 @@ func Skip(t TB, format string, args ...any) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("cannot run here, which CI does not accept: %s", why)
 	}
-	fmt.Fprintf(os.Stderr, "SKIPPED %s: %s\n", t.Name(), why)
+	// go test hides the output of a package that passes, so the Makefile prints this list.
+	if list, err := os.OpenFile(os.Getenv("LAB_SKIPPED"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+		fmt.Fprintf(list, "SKIPPED %s: %s\n", t.Name(), why)
+		list.Close()
+	}
 	t.Skipf("%s", why)
 }
 

@@ -17,9 +17,10 @@ import (
 // Watcher records what the kernels do with addresses. One socket hears all hosts, so the order of
 // events is the kernel's own, however late they are read; their times are those of reading.
 type Watcher struct {
-	lab  *Lab
-	only map[netip.Addr]bool
-	fd   int
+	lab    *Lab
+	only   map[netip.Addr]bool
+	fd     int
+	socket *os.File // owns fd
 
 	// Guarded by the lab's lock.
 	buffer   []byte
@@ -94,15 +95,11 @@ func (l *Lab) Watch(addrs ...netip.Addr) *Watcher {
 		w.only[addr] = true
 	}
 	l.must("subscribe to address events", l.fabric.do(w.subscribe))
-	socket := os.NewFile(uintptr(w.fd), "netlink")
+	w.socket = os.NewFile(uintptr(w.fd), "netlink")
 	l.t.Cleanup(func() {
-		l.mu.Lock()
-		l.watchers = slices.DeleteFunc(l.watchers, func(other *Watcher) bool { return other == w })
-		events := w.events
-		l.mu.Unlock()
-		socket.Close()
+		w.Close()
 		if l.t.Failed() {
-			l.t.Logf("last address events:%s", lines(events[max(0, len(events)-40):]))
+			l.t.Logf("last address events:%s", lines(w.events[max(0, len(w.events)-40):]))
 		}
 	})
 	for _, h := range l.Hosts() {
@@ -115,7 +112,7 @@ func (l *Lab) Watch(addrs ...netip.Addr) *Watcher {
 	l.mu.Lock()
 	l.watchers = append(l.watchers, w)
 	l.mu.Unlock()
-	conn, err := socket.SyscallConn()
+	conn, err := w.socket.SyscallConn()
 	l.must("watch addresses", err)
 	go func() {
 		_ = conn.Read(func(uintptr) bool { // until the socket is closed
@@ -126,6 +123,14 @@ func (l *Lab) Watch(addrs ...netip.Addr) *Watcher {
 		})
 	}()
 	return w
+}
+
+// Close stops the watcher before the test ends. It cannot be asked anything afterwards.
+func (w *Watcher) Close() {
+	w.lab.mu.Lock()
+	w.lab.watchers = slices.DeleteFunc(w.lab.watchers, func(other *Watcher) bool { return other == w })
+	w.lab.mu.Unlock()
+	w.socket.Close()
 }
 
 func lines[T any](items []T) string {
