@@ -25,6 +25,11 @@ import (
 	"holdfast.dev/holdfast/vip"
 )
 
+const (
+	resumeAttempts = 40
+	resumePause    = 50 * time.Millisecond
+)
+
 // process is what outlives a session. A process has one session for each turn as the active daemon.
 type process struct {
 	options Options
@@ -68,18 +73,35 @@ func Run(ctx context.Context, options Options) error {
 	candidate := &succession.Candidate{
 		Dir: dir, Instance: cmp.Or(options.Instance, rand.Text()), Replace: options.Replace, OnDormant: p.goDormant,
 	}
-	for {
+	return p.takeTurns(ctx, candidate)
+}
+
+func (p *process) takeTurns(ctx context.Context, candidate *succession.Candidate) error {
+	for failures := 0; ; {
 		turn, err := candidate.Await(ctx)
 		switch {
 		case errors.Is(err, succession.ErrOccupied):
-			return fmt.Errorf("--state-dir %s: %w; stop it, or pass --replace to take over from it", options.StateDir, err)
+			return fmt.Errorf("--state-dir %s: %w; stop it, or pass --replace to take over from it", p.options.StateDir, err)
 		case errors.Is(err, succession.ErrDismissed), err != nil && ctx.Err() != nil:
 			p.log.Info("stopped while another daemon was active; the addresses were not touched")
 			return nil
 		case err != nil:
 			return fmt.Errorf("--state-dir: %w", err)
 		}
-		if replaced, err := p.takeTurn(ctx, turn); err != nil || !replaced || ctx.Err() != nil {
+		resuming := p.dormant.Load()
+		replaced, err := p.takeTurn(ctx, turn)
+		switch {
+		case ctx.Err() != nil:
+			return err
+		case replaced:
+			failures = 0
+		case err != nil && resuming && failures < resumeAttempts:
+			// A process that dies can free its lock a moment before its ports.
+			p.log.Warn("cannot resume yet", "reason", err)
+			p.dormant.Store(true)
+			failures++
+			time.Sleep(resumePause)
+		default:
 			return err
 		}
 	}

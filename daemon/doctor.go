@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 
 	"holdfast.dev/holdfast/controller/clusterconfig"
 	"holdfast.dev/holdfast/daemon/internal/doctor"
@@ -39,11 +40,15 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 		report.Add(doctor.OK, "ports", "gossip listens on %s, UDP and TCP", status.Gossip.Address)
 	}
 	for _, w := range status.Warnings {
-		report.Add(doctor.Problem, string(w.Code), "%s", w.Message)
+		level := doctor.Problem
+		if slices.Contains([]vip.WarningCode{WarningStoreDamaged, WarningStoreNewer, vip.WarnSideCopy}, w.Code) {
+			level = doctor.Warning // already dealt with, or judged by a check below
+		}
+		report.Add(level, string(w.Code), "%s", w.Message)
 	}
 	report.Host(status.Addresses, status.Gossip.ARPArbiter)
 	if status.Gossip.Address.IsValid() {
-		report.Peers(ctx, status.Gossip.Address, status.Gossip.Seeds, status.Members)
+		report.Peers(ctx, status.Gossip.Address, status.Gossip.Seeds, status.Members, status.Warnings)
 	}
 	return report, nil
 }
@@ -92,6 +97,6 @@ func examineSetup(ctx context.Context, options Options, notRunning error) ([]Fin
 			seeds = append(seeds, netip.AddrPortFrom(address, host.port))
 		}
 	}
-	report.Peers(ctx, bind, seeds, nil)
+	report.Peers(ctx, bind, seeds, nil, nil)
 	return report, nil
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -45,8 +46,8 @@ func (r *Report) Ports(ctx context.Context, gossip netip.AddrPort, metrics strin
 }
 
 // Peers connects to each seed and member over TCP. Only a daemon with the key gets an answer over UDP,
-// so that verdict is taken from members, which is nil if none is running.
-func (r *Report) Peers(ctx context.Context, self netip.AddrPort, seeds []netip.AddrPort, members []vip.Member) {
+// so that verdict is taken from its members, which is nil if none is running, and from its warnings.
+func (r *Report) Peers(ctx context.Context, self netip.AddrPort, seeds []netip.AddrPort, members []vip.Member, warnings []vip.Warning) {
 	peers := slices.Clone(members)
 	for _, seed := range seeds {
 		if !slices.ContainsFunc(peers, func(m vip.Member) bool { return m.Address == seed }) {
@@ -76,19 +77,24 @@ func (r *Report) Peers(ctx context.Context, self netip.AddrPort, seeds []netip.A
 	}
 	_ = group.Wait() // the errors are in failures
 	for i, peer := range peers {
-		r.peer(peer, failures[i], members != nil)
+		udpBlocked := slices.ContainsFunc(warnings, func(w vip.Warning) bool {
+			return w.Code == vip.WarnUDPBlocked && strings.Contains(w.Message, "("+peer.Address.Addr().String()+")")
+		})
+		r.peer(peer, failures[i], members != nil, udpBlocked)
 	}
 }
 
-func (r *Report) peer(peer vip.Member, tcp error, running bool) {
+func (r *Report) peer(peer vip.Member, tcp error, running, udpBlocked bool) {
 	name, port := peer.Address.String(), peer.Address.Port()
 	if peer.Name != "" {
 		name = peer.Name + " (" + name + ")"
 	}
 	heard := peer.State == vip.MemberAlive
 	switch {
+	case tcp == nil && udpBlocked:
+		r.Add(Problem, "peers", "%s is reached over TCP only; allow UDP port %d both ways", name, port)
 	case tcp == nil && heard:
-		r.Add(OK, "peers", "%s accepts TCP, and the daemon hears it with the same key", name)
+		r.Add(OK, "peers", "%s is reached over UDP and TCP, and has the same key", name)
 	case tcp == nil && !running:
 		r.Add(Skipped, "peers", "%s accepts TCP; start the daemon to have UDP and the key checked too", name)
 	case tcp == nil:
