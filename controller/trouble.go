@@ -46,7 +46,7 @@ func (t *trouble) set(about subject, err error) {
 	case before != nil && after == nil:
 		t.log.Info("the API server answers again")
 	}
-	if flipped {
+	if flipped || fmt.Sprint(before) != fmt.Sprint(after) {
 		t.onChange()
 	}
 }

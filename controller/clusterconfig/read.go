@@ -97,7 +97,7 @@ func (w *walker) objects(data []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("not valid YAML or JSON: %s", strings.Trim(quote(strings.TrimPrefix(err.Error(), "yaml: ")), `"`))
+			return nil, syntaxError(data, err)
 		}
 		for _, root := range document.Content {
 			items := w.child(root, "items")
@@ -111,6 +111,23 @@ func (w *walker) objects(data []byte) ([]*yaml.Node, error) {
 			}
 		}
 	}
+}
+
+// syntaxError points out what the parser's message does not: the marks that pasted text brings along.
+func syntaxError(data []byte, err error) error {
+	message := "not valid YAML or JSON: " + strings.Trim(quote(strings.TrimPrefix(err.Error(), "yaml: ")), `"`)
+	for i, line := range strings.Split(string(data), "\n") {
+		line, _, _ = strings.Cut(strings.TrimLeft(line, " "), "#")
+		switch {
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("%s; remove the Markdown fence on line %d", message, i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Errorf("%s; line %d has a no-break space", message, i+1)
+		case strings.HasPrefix(line, "\t") && !bytes.HasPrefix(data, []byte("{")):
+			return fmt.Errorf("%s; line %d is indented with a tab", message, i+1)
+		}
+	}
+	return errors.New(message)
 }
 
 func (w *walker) findMain(objects []*yaml.Node) (*yaml.Node, error) {

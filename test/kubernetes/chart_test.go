@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -55,5 +56,31 @@ func TestChartNeverHarmsACRD(t *testing.T) {
 	lifecycle()
 	if annotations := api.Kubectl("get", crdName, "-o", "jsonpath={.metadata.annotations}"); strings.Contains(annotations, "helm.sh") {
 		t.Errorf("the chart took over a CRD that it did not install: %s", annotations)
+	}
+}
+
+func TestChartValues(t *testing.T) {
+	t.Parallel()
+	render := func(values string) (string, error) {
+		out, err := exec.Command(lab.Program(t, "helm"), "template", "holdfast", lab.RepoPath(t, "deploy/chart"), "--set", values).CombinedOutput()
+		return string(out), err
+	}
+	out, err := render("metrics.serviceMonitor=true,metrics.prometheusRule=true,metrics.dashboard=true," +
+		"apiServer.host=192.0.2.1,flags.heartbeat=50ms,flags.arp-rate=1000000,flags.arp-arbiter=false")
+	if err != nil {
+		t.Fatal(err, out)
+	}
+	for _, want := range []string{
+		"kind: ServiceMonitor", "alert: HoldfastAddressNotHeld", "{{ $labels.pool }}", "holdfast.json:",
+		`value: "192.0.2.1"`, "--heartbeat=50ms", "--arp-rate=1000000", "--arp-arbiter=false",
+	} {
+		if !strings.Contains(out, want) {
+			t.Errorf("the rendered chart lacks %s", want)
+		}
+	}
+	for values, want := range map[string]string{"imgae.tag=x": "imgae", "metrics.port=70000": "port", "rollout.maxSurge=0": "maxSurge"} {
+		if out, err := render(values); err == nil || !strings.Contains(out, want) {
+			t.Errorf("--set %s: %v, %.200s", values, err, out)
+		}
 	}
 }

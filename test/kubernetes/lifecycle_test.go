@@ -67,16 +67,9 @@ func TestKeysLeaseAndUninstall(t *testing.T) {
 	}
 
 	c.step("a clean stop gives up the Lease")
-	var leader *lab.Host
-	c.eventually(func() error {
-		if leader = c.leaseHolder(); leader == nil || !strings.Contains(c.On(leader).Logs(), "held=true") {
-			return errors.New("nobody holds the Lease")
-		}
-		return nil
-	})
 	c.patch(configsPath+"main/status", `{"status":{"pools":null}}`)
-	c.eventually(c.statusMatchesKernels) // repaired, so the holder is at work
-	leader = c.leaseHolder()
+	c.eventually(c.statusMatchesKernels) // repaired, so the Lease has a live holder
+	leader := c.leaseHolder()
 	c.On(leader).Stop()
 	if c.leaseHolder() == leader {
 		t.Errorf("%s still holds the Lease", leader)

@@ -2,6 +2,8 @@ package kubernetes
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"holdfast.dev/holdfast/test/internal/lab"
@@ -19,7 +21,7 @@ func TestAPITroubleMovesNothing(t *testing.T) {
 	c.eventually(c.Spread(addrs, c.nodes...))
 	c.WaitSettled()
 
-	watcher := c.Watch()
+	watcher, leader := c.Watch(), c.leaseHolder()
 	c.step("the API server hangs")
 	c.api.APIServer.Freeze()
 	c.eventually(c.warns("API server"))
@@ -30,6 +32,7 @@ func TestAPITroubleMovesNothing(t *testing.T) {
 	c.step("it vanishes, for longer than the Lease lasts")
 	c.api.Stop()
 	c.eventually(c.warns("API server", "refused"))
+	c.On(leader).WaitLog("held=false")
 	c.consistently(watcher.Unchanged)
 
 	c.step("a node dies meanwhile")
@@ -102,4 +105,45 @@ func TestColdStart(t *testing.T) {
 	c.step("and failover works")
 	edge[0].PowerOff()
 	c.eventually(c.Spread(addrs, edge[1]))
+}
+
+func TestStoredConfigYieldsToTheAPIServer(t *testing.T) {
+	c := startCluster(t, ourCRD(t))
+	addrs := c.LAN.VIPs(4)
+	c.apply(lab.PoolConfig(addrs[:2]...))
+	data, backup := filepath.Join(c.api.Host.Dir, "etcd"), filepath.Join(c.Dir, "backup")
+	c.api.Etcd.Freeze()
+	c.must(os.CopyFS(backup, os.DirFS(data)))
+	c.api.Etcd.Thaw()
+	c.apply(lab.PoolConfig(addrs[:3]...))
+	c.apply(lab.PoolConfig(addrs...))
+	c.eventually(c.Spread(addrs, c.nodes...))
+	c.WaitSettled()
+
+	c.step("etcd is restored from a backup, so main goes back two generations")
+	c.api.Stop()
+	c.api.Etcd.Kill()
+	c.must(os.RemoveAll(data))
+	c.must(os.Rename(backup, data))
+	c.api.Start()
+	c.eventually(c.released(addrs[2:]...), c.ready, c.statusMatchesKernels)
+	c.apply(lab.PoolConfig(addrs[1:]...))
+	c.eventually(c.Spread(addrs[1:], c.nodes...), c.released(addrs[0]))
+	c.WaitSettled()
+
+	c.step("main is deleted while a node is off; it returns with the API server down, and learns so from its peers")
+	away := c.nodes[0]
+	away.PowerOff()
+	c.api.Kubectl("delete", "clusterconfig", "main")
+	c.eventually(c.released(addrs...))
+	c.api.Stop()
+	away.PowerOn()
+	c.Start()
+	c.On(away).WaitStatus(func(status lab.Status) error {
+		if status.Alive() != len(c.nodes) || len(status.Addresses) > 0 {
+			return fmt.Errorf("%s hears %d members and knows %d addresses", away, status.Alive(), len(status.Addresses))
+		}
+		return nil
+	})
+	c.eventually(c.released(addrs...))
 }
