@@ -47,8 +47,8 @@ test-lab: build tools ## The real binary in namespaces, with a real API server
 	go test -count=1 -p 1 $(END_TO_END)
 	@if [ -s $(LAB_SKIPPED) ]; then echo; echo 'NOT EVERYTHING RAN ON THIS MACHINE:'; cat $(LAB_SKIPPED); fi
 
-tools: ## Fetch etcd, kube-apiserver, kubectl and helm into .tools, unless they are installed
-	@.ci/tools kubernetes helm
+tools: ## Fetch etcd, kube-apiserver, kubectl, Helm and Prometheus into .tools, unless they are installed
+	@.ci/tools kubernetes helm prometheus
 
 lint: check-generated ## Run go vet and golangci-lint, and check the generated files
 	go vet ./...

@@ -39,11 +39,17 @@ type Kubernetes struct {
 // The flags go to the API server.
 func (l *Lab) StartKubernetes(flags ...string) *Kubernetes {
 	l.t.Helper()
-	h := l.AddHost("api")
+	return l.AddHost("api").StartKubernetes(flags...)
+}
+
+// StartKubernetes starts a control plane on this host, so that a lab can have several.
+func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
+	l := h.lab
+	l.t.Helper()
 	cert, key := l.selfSign(apiName, h.Addr, netip.MustParseAddr("10.96.0.1"))
 	k := &Kubernetes{
 		Host: h, Endpoint: netip.AddrPortFrom(h.Addr, APIPort), Token: rand.Text(), lab: l, cert: cert,
-		CertFile: l.WriteFile("api/tls.crt", string(cert)), KeyFile: l.WriteFile("api/tls.key", string(key)),
+		CertFile: l.WriteFile(h.Name+"/tls.crt", string(cert)), KeyFile: l.WriteFile(h.Name+"/tls.key", string(key)),
 	}
 	k.Kubeconfig = k.WriteKubeconfig(k.Token, k.Endpoint)
 	const etcdURL = "http://127.0.0.1:2379"
@@ -53,7 +59,7 @@ func (l *Lab) StartKubernetes(flags ...string) *Kubernetes {
 	k.APIServer = h.NewProcess("kube-apiserver", append([]string{
 		"--etcd-servers", etcdURL, "--advertise-address", h.Addr.String(), "--bind-address", "0.0.0.0",
 		"--tls-cert-file", k.CertFile, "--tls-private-key-file", k.KeyFile,
-		"--authorization-mode", "RBAC", "--token-auth-file", l.WriteFile("api/tokens.csv", k.Token+",admin,admin,system:masters\n"),
+		"--authorization-mode", "RBAC", "--token-auth-file", l.WriteFile(h.Name+"/tokens.csv", k.Token+",admin,admin,system:masters\n"),
 		"--service-cluster-ip-range", "10.96.0.0/24", "--service-account-issuer", "https://" + apiName,
 		"--service-account-key-file", k.KeyFile, "--service-account-signing-key-file", k.KeyFile,
 	}, flags...)...)
