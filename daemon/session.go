@@ -114,8 +114,8 @@ func (s *session) run(ctx context.Context) (cause, err error) {
 
 	cause, err = s.loop(ctx, helpers)
 	close(s.stopping)
-	if errors.Is(cause, vip.ErrRelease) && s.options.fileMode() {
-		s.turn.Dismiss()
+	if errors.Is(cause, vip.ErrRelease) {
+		s.turn.Dismiss() // or a dormant daemon would take the addresses back
 	}
 	err = errors.Join(err, s.stopKeeper(helpers, cause))
 	s.released = err == nil && errors.Is(cause, vip.ErrRelease)

@@ -107,7 +107,7 @@ func (c *Checker) Run(ctx context.Context) {
 		running = make(map[*prober]context.CancelFunc, len(wanted))
 		for _, p := range wanted {
 			if running[p] = stale[p]; running[p] == nil {
-				ctx, cancel := context.WithCancel(ctx)
+				ctx, cancel := context.WithCancel(ctx) //nolint:gosec // It is called below, once the target is stale.
 				running[p] = cancel
 				group.Go(func() { c.watch(ctx, p) })
 			}

@@ -83,10 +83,12 @@ func (t *Turn) serve(c *caller) {
 		if err != nil {
 			break
 		}
-		if m.Verb == verbHello {
+		switch m.Verb {
+		case verbHello:
 			t.greet(c, m)
-		} else if m.Verb == verbAccept {
+		case verbAccept:
 			accept()
+		default: // from a later release
 		}
 	}
 	_ = c.Close()
