@@ -158,3 +158,23 @@ func TestHangUpIsIgnored(t *testing.T) {
 		t.Errorf("the socket was left behind: %v", err)
 	}
 }
+
+func TestRestartDoesNotWaitForNames(t *testing.T) {
+	t.Parallel()
+	l, c, addrs := startSpread(t, 2, 2)
+	d := c.Daemons[0]
+	d.Stop()
+
+	// The lab's private mount namespace gets a name server on the host's loopback, which never answers.
+	if _, err := os.Stat("/etc/resolv.conf"); err == nil { // without the file, that is the default
+		must(t, syscall.Mount(l.WriteFile("resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf", "", syscall.MS_BIND, ""))
+		t.Cleanup(func() { must(t, syscall.Unmount("/etc/resolv.conf", syscall.MNT_DETACH)) })
+	}
+	d.Host.ListenPacket("udp", "127.0.0.1:53")
+	d = d.Host.StartDaemon("--config", c.ConfigFile, "--key-file", c.KeyFile, "--rebalance-delay=1s", "--join", "peer.test")
+	if status := waitFor(d, "any status", func(daemon.Status) bool { return true }); !status.Gossip.Address.IsValid() {
+		t.Errorf("gossip waits for the name: %+v", status.Gossip)
+	}
+	waitWarning(d, daemon.WarningJoinUnresolved, "peer.test")
+	lab.Eventually(t, l.Spread(addrs, c.Hosts...))
+}

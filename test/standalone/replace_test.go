@@ -14,6 +14,7 @@ import (
 
 	"holdfast.dev/holdfast/daemon"
 	"holdfast.dev/holdfast/test/internal/lab"
+	"holdfast.dev/holdfast/vip"
 )
 
 // another prepares a daemon like d on the same node, as a pod of a DaemonSet would be run.
@@ -72,15 +73,16 @@ func startService(t *testing.T, nodes int) *service {
 		lab.Pool{Name: "passing", Addrs: addrs[nodes : 2*nodes], Fields: []string{lab.HTTPCheck(8080)}},
 		lab.Pool{Name: "failing", Addrs: addrs[2*nodes:]},
 	)
-	// The lifetime is short, so that addresses which nobody renewed would expire within a test.
-	c := l.NewCluster(l.AddNodes(nodes), config, "--rebalance-delay=1s", "--address-lifetime=4s", "--metrics-listen=:9000")
+	c := l.NewCluster(l.AddNodes(nodes), config, "--rebalance-delay=1s", "--metrics-listen=:9000")
 	for i, d := range c.Daemons {
 		c.Daemons[i] = another(d, "old")
 		d.Host.ServeHTTP(8080)
 		go echo(d.Host.Listen("tcp", ":7"))
 	}
 	c.Start()
-	lab.Eventually(t, l.Spread(addrs, c.Hosts...))
+	for pool := range slices.Chunk(addrs, nodes) {
+		lab.Eventually(t, l.Spread(pool, c.Hosts...))
+	}
 	c.WaitSettled()
 	s := &service{Cluster: c, t: t, lab: l, client: l.AddHost("client"), watcher: l.Watch()}
 	for _, addr := range addrs {
@@ -119,11 +121,11 @@ func (s *service) undisturbed() error {
 	return s.watcher.Unchanged()
 }
 
-// finish outlasts an address lifetime, and checks that the client noticed nothing.
+// finish outlasts any address that nobody renews, and checks that the client noticed nothing.
 func (s *service) finish() {
 	s.t.Helper()
 	s.WaitSettled()
-	lab.Consistently(s.t, 5500*time.Millisecond, s.undisturbed)
+	lab.Consistently(s.t, vip.DefaultAddressLifetime+quiet, s.undisturbed)
 	for _, stream := range s.streams {
 		must(s.t, stream.NothingLost())
 	}
