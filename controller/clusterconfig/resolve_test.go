@@ -30,6 +30,7 @@ func follow(t *testing.T, texts ...string) (d Document) {
 
 func TestABadEditChangesNothingThatWorked(t *testing.T) {
 	want := mustRead(t, clean)
+	beforeWeb, _, _ := strings.Cut(clean, "      web:")
 	for name, text := range map[string]string{
 		"mistyped address":          edit("10.0.0.201", "10.0.0.2011"),
 		"mistyped managed address":  edit("10.0.0.100", "224.0.0.100"),
@@ -44,7 +45,7 @@ func TestABadEditChangesNothingThatWorked(t *testing.T) {
 		"misspelt managed":          edit("managedVirtualIP", "managedVIP"),
 		"port out of range":         edit("8080", "80800"),
 		"invalid selector":          edit(`"true"`, `"tr ue"`),
-		"pool indented too far":     edit(clean[strings.Index(clean, "      web:"):], "        web: {addresses: [10.0.0.200]}\n"),
+		"pool indented too far":     beforeWeb + "        web: {addresses: [10.0.0.200]}\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := follow(t, clean, text, text)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -190,7 +192,7 @@ func summary(lines []string) string {
 // chooseIngress sets the control plane's address, or leaves the old one while a managed virtual IP is not up.
 func chooseIngress(status *v1alpha1.IngressStatus, spec v1alpha1.IngressSpec, managed plane, nodes []clusterconfig.Node) verdict {
 	use := func(address, source string) verdict {
-		*status = v1alpha1.IngressStatus{IP: address, Endpoint: fmt.Sprintf("https://%s:%d", address, clusterconfig.ControlPlanePort)}
+		*status = v1alpha1.IngressStatus{IP: address, Endpoint: "https://" + net.JoinHostPort(address, strconv.Itoa(clusterconfig.ControlPlanePort))}
 		return yes(configured, "The ingress is reached at "+source+".")
 	}
 	switch {
