@@ -108,11 +108,9 @@ func (l *loop) run() error {
 		// a pause in between would make an answered probe look unanswered.
 		now := l.now()
 		l.poller.Look()
-		if l.takeIn(now); l.detached {
-			return nil
-		}
+		l.takeIn(now)
 		actions := l.machine.Tick(now)
-		wake, done := actions.Wake, actions.Done
+		wake, done := actions.Wake, actions.Done || l.detached
 		if again := l.carryOut(actions); done {
 			return nil
 		} else if again {
@@ -234,7 +232,9 @@ func (l *loop) spreadChanges() {
 }
 
 func (l *loop) stop(cause error) {
-	if l.detached = errors.Is(cause, ErrDetach); !l.detached {
+	if l.detached = errors.Is(cause, ErrDetach); l.detached {
+		l.machine.RenewNow()
+	} else {
 		l.machine.Leave(l.now(), errors.Is(cause, ErrRelease))
 	}
 }

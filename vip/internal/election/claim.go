@@ -142,6 +142,9 @@ func (m *Machine) lifetimeFor(c *claim) time.Duration {
 	return m.settings.Lifetime
 }
 
+// RenewNow makes the next Tick renew every address, which gives a successor process the whole lifetime to start.
+func (m *Machine) RenewNow() { m.renewAt = 0 }
+
 // renew renews all addresses together, so that they also expire together and one probe speaks for all.
 func (m *Machine) renew() {
 	if !m.wake.due(m.now, m.renewAt) {
@@ -190,6 +193,8 @@ func (m *Machine) reconcileKernel() {
 			m.add(s)
 		case !s.claim.link.Up:
 			m.release(s, Decision{Reason: ReasonLinkFailed})
+		case !ok && s.claim.releaseAt != 0:
+			m.drop(s, Decision{Reason: s.claim.offer.Reason, To: s.claim.offer.To})
 		case !ok && m.resumed:
 			// It may have been gone long enough for a standby to take it.
 			m.drop(s, Decision{Reason: ReasonLapsed})

@@ -240,7 +240,7 @@ func (m *Machine) pursue(s *slot, k *contest) (over bool) {
 		if k.real {
 			m.announceAnew(c)
 		}
-		m.changes++
+		m.viewStale = true
 		return true
 	}
 	if !m.transmit(urgent, &m.slotWake, Probe, c.link, k.mac, s.addr) {

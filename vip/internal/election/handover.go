@@ -10,7 +10,9 @@ const (
 	linger = 20 * time.Millisecond
 	// offerPatience is how long a member may take up none of our offers before they go to another.
 	offerPatience = time.Second
-	declinedFor   = 5 * time.Second
+	// offerFreshness is how lately the holder must have stood by an offer for it to be taken up.
+	offerFreshness = 250 * time.Millisecond
+	declinedFor    = 5 * time.Second
 	// evictAfter gives a successor time to appear, as when a label moves from one node to another.
 	evictAfter = time.Second
 	// leavePatience bounds a shutdown, and goodbyePatience the wait for the last acknowledgements.
@@ -206,8 +208,11 @@ func (m *Machine) acceptOffer(s *slot) {
 		!m.mayClaim() || s.group.seats[m.self.index].grade == cannotTake || s.foreignAt != nil {
 		return
 	}
-	// An old offer may have been withdrawn, and the address given to another.
-	if m.now > r.member.beatAt+offerPatience/2 && !r.member.vouched {
+	// An offer that was delayed, or read after a pause, may since have gone to another.
+	if p := r.member; m.now > p.confirmedAt+offerFreshness || p.confirmedAt == 0 || p.latestRev != p.reportRev {
+		if p.awaited = true; p.latestRev == p.reportRev {
+			m.ask(p)
+		}
 		return
 	}
 	// Two nodes hold the address until it is announced, so take no more than can be announced at once.

@@ -46,7 +46,7 @@ type Message struct {
 	// Rev is the revision of the sender's report.
 	Rev   uint64 `cbor:"9,keyasint,omitempty"`
 	Acked uint64 `cbor:"10,keyasint,omitempty"`
-	// Clock is the sender's time, only to turn Claim.Since into an age.
+	// Clock is the asker's time, which an ack returns to show how fresh it is. It also turns Claim.Since into an age.
 	Clock   Time      `cbor:"11,keyasint,omitempty"`
 	Report  *Report   `cbor:"12,keyasint,omitempty"`
 	Suspect string    `cbor:"13,keyasint,omitempty"`

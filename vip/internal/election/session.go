@@ -35,18 +35,24 @@ type sessions struct {
 // session is the conversation with one member.
 type session struct {
 	// token is our challenge to it, and echo its challenge to us.
-	token, echo  uint64
-	challengeAt  Time
-	seen         [kindCount]uint64
-	latestRev    uint64
-	acked        uint64
-	hasReport    bool
-	answered     bool
-	asking       bool
-	tries        int
-	retryAt      Time
-	pingMissed   bool
-	reportMissed bool
+	token, echo uint64
+	challengeAt Time
+	// seen has the highest Seq of each kind. One kind may overtake another.
+	seen [kindCount]uint64
+	// hasReport means that its report is from this boot, and latestRev is the newest it has mentioned.
+	hasReport bool
+	latestRev uint64
+	// acked is the revision of ours that it has, and confirmedAt when the question that it last answered was asked.
+	acked       uint64
+	answered    bool
+	confirmedAt Time
+	// awaited means that an offer waits for its answer.
+	awaited bool
+	asking  bool
+	tries   int
+	retryAt Time
+	// pingMissed and reportMissed mean that the last of that kind came over TCP only.
+	pingMissed, reportMissed bool
 }
 
 // Path is how a message arrived.
@@ -134,7 +140,7 @@ func (m *Machine) Receive(now Time, msg *Message, path Path) Verdict {
 		}
 		// The datagram did arrive, so it is our answer that gets lost.
 		if msg.Kind == KindReport || msg.Kind == KindPing {
-			m.acknowledge(p, true)
+			m.acknowledge(p, msg, true)
 		}
 		return Accepted
 	}
@@ -165,6 +171,10 @@ func (m *Machine) startSession(p *member, msg *Message) {
 	}
 	p.boot, p.addr = msg.Boot, msg.Addr
 	p.session = session{token: m.newToken()}
+	// Whatever it sent before this may have been meant for our previous process.
+	for kind := range p.seen {
+		p.seen[kind] = msg.Seq - 1
+	}
 	p.present, p.standby, m.groupsStale = false, false, true
 	m.askNow(p)
 }
@@ -181,13 +191,17 @@ func (m *Machine) dispatch(p *member, msg *Message, path Path) {
 		again := p.hasReport && msg.Rev == p.reportRev
 		p.reportMissed = path == Fallback
 		m.applyReport(p, msg)
-		m.acknowledge(p, path == Fallback || again && path == Stream)
+		m.acknowledge(p, msg, path == Fallback || again && path == Stream)
 	case KindPing:
 		p.pingMissed = path == Fallback
-		m.acknowledge(p, path == Fallback)
+		m.acknowledge(p, msg, path == Fallback)
 	case KindAck:
 		p.acked, p.answered, p.suspected, p.tries = msg.Acked, true, false, 0
-		p.asking = p.acked != m.rev
+		p.asking, p.confirmedAt = p.acked != m.rev, msg.Clock
+		if p.awaited {
+			p.awaited = false
+			m.slotWake.set(m.now)
+		}
 		p.retryAt = min(p.retryAt, m.now+firstRetry)
 	case KindAlarm:
 		m.alarmHeard(msg.Suspect)
@@ -216,8 +230,9 @@ func (m *Machine) send(p *member, msg Message, both bool) {
 	m.out.Sends = append(m.out.Sends, Send{To: p.addr, Message: msg, Both: both})
 }
 
-func (m *Machine) acknowledge(p *member, both bool) {
+func (m *Machine) acknowledge(p *member, question *Message, both bool) {
 	ack := m.message(p, KindAck)
+	ack.Clock = question.Clock
 	if p.hasReport {
 		ack.Acked = p.reportRev
 	}
@@ -265,8 +280,9 @@ func (m *Machine) question(p *member) {
 		return
 	}
 	msg := m.message(p, KindPing)
+	msg.Clock = m.now
 	if p.acked != m.rev {
-		msg.Kind, msg.Report, msg.Clock = KindReport, m.report, m.now
+		msg.Kind, msg.Report = KindReport, m.report
 	}
 	m.send(p, msg, p.tries >= streamAfterTries)
 	p.retryAt = m.now + min(firstRetry<<min(p.tries, 4), slowRetry)

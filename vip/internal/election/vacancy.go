@@ -16,8 +16,9 @@ const (
 	// placementTurn is the head start of the node that a first placement picked.
 	placementTurn = 500 * time.Millisecond
 	// maxRank bounds the wait for candidates that may be dead too. Beyond it, probes break the tie.
-	maxRank      = 4
-	maxDeferrals = 3
+	maxRank = 4
+	// maxDeferral keeps a host that probes without end from holding an address back.
+	maxDeferral = time.Second
 	// addsPerTick keeps announcements close behind their addresses.
 	addsPerTick = 64
 )
@@ -40,7 +41,6 @@ type vacancy struct {
 	sent          int
 	nextAt        Time
 	repeated      bool
-	deferrals     int
 	deferredUntil Time
 }
 
@@ -195,11 +195,13 @@ func (m *Machine) probeHeard(s *slot, f Frame) {
 		w.prompted, w.audited, s.answeredAt = true, append(w.audited[:0], s), 0
 	}
 	v := s.vacancy
-	if v == nil || !v.inLine || v.heir || v.deferrals >= maxDeferrals*claimProbes {
+	if v == nil || !v.inLine || m.now > v.startAt+v.backlog+maxDeferral {
+		return
+	}
+	if needed, _ := m.probesNeeded(v); needed < claimProbes {
 		return
 	}
 	if m.now < v.startAt || f.From.below(s.link().MAC) {
-		v.deferrals++
 		v.sent, v.deferredUntil = 0, m.now+m.settings.turn()
 	}
 }

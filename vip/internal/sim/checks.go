@@ -63,6 +63,10 @@ func (w *world) addressAdded(n *node, addr netip.Addr) {
 	if w.now < w.checks.rewiredAt+time.Second || w.net.loss > 0 {
 		return
 	}
+	// Putting back what another program has just deleted adds no holder.
+	if at, ok := n.robbedAt[addr]; ok && w.now < at+5*time.Millisecond {
+		return
+	}
 	// A delayed offer may be taken up after its maker has given the address to a third node.
 	if slices.ContainsFunc(w.nodes, func(other *node) bool { return other.offered(addr, n) && (other.holds(addr) || w.checks.delayed) }) {
 		return

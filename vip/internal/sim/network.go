@@ -19,7 +19,6 @@ type network struct {
 	recorded                  []func()
 	// blocks are firewall rules, which ARP passes.
 	blocks []*block
-	frames int
 }
 
 type block struct {
@@ -31,6 +30,8 @@ type block struct {
 type port struct {
 	side       int
 	deaf, mute int
+	// frames counts all that it has sent.
+	frames int
 	// resumesAt is when datagrams from it pass again, as its neighbour entries take a while to recover.
 	resumesAt time.Duration
 }
@@ -43,7 +44,7 @@ func reaches(from, to *node) bool { return from.sends() && to.receives() && from
 func (w *world) latency() time.Duration { return w.between(30*time.Microsecond, 300*time.Microsecond) }
 
 func (w *world) transmit(from *node, f election.Frame) {
-	w.net.frames++
+	from.frames++
 	if !from.sends() {
 		return
 	}
@@ -91,7 +92,7 @@ func (w *world) send(from *node, s election.Send) {
 		}
 		w.after(time.Millisecond+w.between(0, w.net.delay), func() { deliver(path) })
 	}
-	w.net.frames++
+	from.frames++
 	if large || !w.passes(from, to, true) || w.chance(w.net.loss) {
 		return
 	}
@@ -117,6 +118,8 @@ type cacheEntry struct {
 	// missed means that an announcement was lost in a way that no node could know of.
 	// The entry is then left to age, or to the slow refresh, both beyond a run's end.
 	missed bool
+	// heardAt is the time of the last announcement.
+	heardAt time.Duration
 }
 
 func (c *client) hear(w *world, from *node, addr netip.Addr) {
@@ -130,7 +133,7 @@ func (c *client) hear(w *world, from *node, addr netip.Addr) {
 	case w.chance(w.net.loss):
 		e.missed = e.holder != from
 	default:
-		*e = cacheEntry{holder: from}
+		*e = cacheEntry{holder: from, heardAt: w.now}
 	}
 }
 

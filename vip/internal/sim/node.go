@@ -39,16 +39,17 @@ type node struct {
 	hostStale bool
 	confStale bool
 	wakeAt    time.Duration
-	// offers and tookAt record when it last did either, for the checks.
-	offers map[offer]time.Duration
-	tookAt map[netip.Addr]time.Duration
+	// These record, for the checks, when it last offered an address, had it deleted, and took it.
+	offers   map[offer]time.Duration
+	robbedAt map[netip.Addr]time.Duration
+	tookAt   map[netip.Addr]time.Duration
 }
 
 func newNode(w *world, index int, mac election.MAC) *node {
 	return &node{
 		world: w, index: index, name: fmt.Sprintf("n%02d", index), addr: netip.AddrPortFrom(hostAddr(11+index), 7948), mac: mac,
 		config: w.config, fit: election.Eligible, health: election.Healthy,
-		offers: map[offer]time.Duration{}, tookAt: map[netip.Addr]time.Duration{},
+		offers: map[offer]time.Duration{}, robbedAt: map[netip.Addr]time.Duration{}, tookAt: map[netip.Addr]time.Duration{},
 		lateness: w.between(-20*time.Millisecond, time.Second),
 	}
 }

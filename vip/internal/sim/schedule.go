@@ -321,6 +321,7 @@ func deleteAddress(w *world, n *node) func() {
 		addr := pick(w, n.copies).addr
 		w.logf("FAULT: another program deletes %s on %s", addr, n.name)
 		n.delete(addr)
+		n.robbedAt[addr] = w.now
 		n.hostChanged()
 	}
 	return nil
