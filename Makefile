@@ -36,7 +36,7 @@ demo: build ## Watch a failover in private network namespaces
 test: test-unit test-sim test-lab ## Run the next three
 
 test-unit: tools ## Unit tests, with the race detector
-	CGO_ENABLED=1 go test -race $(UNIT)
+	CGO_ENABLED=1 go test -race -trimpath=false $(UNIT)
 
 test-sim: ## A few thousand schedules in the simulator
 	go test $(SIMULATOR)

@@ -12,7 +12,7 @@ import (
 const (
 	chartWidth = 760
 	margin     = 20
-	barsLeft   = 200
+	barsLeft   = 210
 	barsWidth  = 420
 	lineHeight = 22
 	barHeight  = 15

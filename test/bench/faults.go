@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -126,11 +126,6 @@ func freeze(s *scene) sample {
 	return s.finish()
 }
 
-var (
-	blamesFirewall = regexp.MustCompile(`(?i)firewall|blocked`)
-	blamesKey      = regexp.MustCompile(`(?i)\bkey`)
-)
-
 func firewall(direction lab.Direction) func(*scene) sample {
 	return func(s *scene) sample {
 		s.begin(time.Second)
@@ -140,7 +135,7 @@ func firewall(direction lab.Direction) func(*scene) sample {
 			return s.finish()
 		}
 		s.holder.Block(lab.Traffic{Port: lab.GossipPort, Direction: direction})
-		return s.finishWithWarning(blamesFirewall)
+		return s.finishWithWarning(vip.WarnPeerUnreachable, vip.WarnUDPBlocked, vip.WarnTCPBlocked)
 	}
 }
 
@@ -150,15 +145,15 @@ func wrongKey(s *scene) sample {
 	stranger.Args = append(stranger.Args, "--key-file", s.lab.NewKeyFile(), "--state-dir", stranger.StateDir+"-new")
 	s.begin(time.Second)
 	stranger.Start()
-	return s.finishWithWarning(blamesKey)
+	return s.finishWithWarning(vip.WarnKeyMismatch)
 }
 
-func (s *scene) finishWithWarning(cause *regexp.Regexp) sample {
+func (s *scene) finishWithWarning(causes ...vip.WarningCode) sample {
 	time.Sleep(outlast)
 	err := lab.Poll(recovery, func() error {
 		for _, d := range s.cluster.Daemons {
 			for _, warning := range d.Status().Warnings {
-				if cause.MatchString(warning.Message) {
+				if slices.Contains(causes, warning.Code) {
 					return nil
 				}
 			}
