@@ -26,7 +26,7 @@ func TestParseKeys(t *testing.T) {
 func TestKeysDoNotPrint(t *testing.T) {
 	key := NewKey()
 	printed := fmt.Sprintf("%v %+v %#v", key, Options{Keys: []Key{key}}, key)
-	for _, secret := range []string{key.Encode(), fmt.Sprint(*key.secret), fmt.Sprintf("%#v", *key.secret)} {
+	for _, secret := range []string{key.Encode(), fmt.Sprintf("%v", *key.secret), fmt.Sprintf("%#v", *key.secret)} {
 		if strings.Contains(printed, secret) {
 			t.Errorf("the key shows in %s", printed)
 		}

@@ -137,7 +137,7 @@ func TestTakenPortNamesTheFlag(t *testing.T) {
 	c.Hosts[0].Listen("tcp", port)
 	c.Hosts[1].ListenPacket("udp", port)
 	for _, d := range c.Daemons {
-		d.Process.Start()
+		d.Start()
 		if code := d.Wait(); code == 0 || !strings.Contains(d.Logs(), "--gossip-port") {
 			t.Errorf("exit code %d, and no mention of the flag:\n%s", code, d.Logs())
 		}

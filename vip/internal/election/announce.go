@@ -72,7 +72,9 @@ func (m *Machine) quiet(s *slot) bool {
 	if !c.announced {
 		return !c.confirmed
 	}
-	return c.offer.To != "" || c.link.deaf && !(c.first && c.half) || m.expectsToLose(s)
+	// A deaf node still completes its first announcement, in case it is alone with silent clients.
+	completing := c.first && c.half
+	return c.offer.To != "" || c.link.deaf && !completing || m.expectsToLose(s)
 }
 
 // announceFirst sends the announcements that clients wait for: one form for every address, then the other.

@@ -209,6 +209,7 @@ func (m *Machine) dispatch(p *member, msg *Message, path Path) {
 		m.sendConfig(p)
 	case KindConfig:
 		m.configHeard(msg.Config)
+	case kindCount:
 	}
 	if p.answered && p.hasReport {
 		m.setPresent(p, p.profile.Phase != Left)

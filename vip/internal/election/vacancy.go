@@ -86,7 +86,7 @@ func (m *Machine) planVacancy(s *slot, undecided bool) {
 	case v.sent > 0:
 		taker = m.self
 	case heir == nil:
-		taker = m.choose(s.group, func(p *member) bool { return true }, byName)
+		taker = m.choose(s.group, func(*member) bool { return true }, byName)
 	}
 	s.pool.count(taker, 1)
 	if v.sent > 0 {

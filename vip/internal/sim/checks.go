@@ -43,10 +43,12 @@ func (w *world) decided(n *node, d election.Decision) {
 	if d.Verb != election.Moved {
 		w.logf("%s: %s", n.name, described(d))
 	}
-	if d.Verb == election.Offered {
+	switch d.Verb {
+	case election.Offered:
 		n.offers[offer{d.Addr, d.To}] = w.now
-	} else if d.Verb == election.Took {
+	case election.Took:
 		n.tookAt[d.Addr] = w.now
+	default:
 	}
 	moved := d.Verb == election.Took && d.Reason != election.ReasonAdopted || d.Verb == election.Released
 	if moved && w.checks.settled {

@@ -39,6 +39,8 @@ type node struct {
 	hostStale bool
 	confStale bool
 	wakeAt    time.Duration
+	// restless counts the ticks in a row that asked for another at once.
+	restless int
 	// These record, for the checks, when it last offered an address, had it deleted, and took it.
 	offers   map[offer]time.Duration
 	robbedAt map[netip.Addr]time.Duration
@@ -205,6 +207,11 @@ func (n *node) step() {
 	if d := actions.NewerConfig; d != nil {
 		i := slices.IndexFunc(w.checks.configs, func(c config) bool { return strconv.FormatInt(c.generation, 10) == string(d.Text) })
 		n.learn(w.checks.configs[i])
+	}
+	if n.restless++; actions.Wake > now {
+		n.restless = 0
+	} else if n.restless > 200 {
+		w.failf("%s's daemon spins", n.name)
 	}
 	switch {
 	case actions.Done:

@@ -23,7 +23,7 @@ var harmful = []fault{
 	failCheck, unsuit, editConfig, deleteAddress, refuseAdds,
 }
 
-// Run plays the schedule that the seed stands for. A broken promise comes back as a *Failure.
+// Run plays the schedule that the seed stands for. A broken promise comes back as a *PromiseError.
 func Run(seed uint64, sabotage Sabotage) error { return play(seed, sabotage).result() }
 
 func play(seed uint64, sabotage Sabotage) *world {

@@ -22,7 +22,7 @@ func TestSchedules(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < *schedules && failures.Load() < maxFailures; i = next.Add(1) - 1 {
-				var failure *Failure
+				var failure *PromiseError
 				if seed := *firstSeed + i; errors.As(Run(seed, Sabotage{}), &failure) {
 					t.Errorf("seed %d: %s; run it alone with -run Schedules -seed %[1]d -schedules 1", seed, failure.Cause)
 					if failures.Add(1) == 1 {
@@ -37,7 +37,7 @@ func TestSchedules(t *testing.T) {
 
 func TestSeedDecidesEverything(t *testing.T) {
 	for seed := range uint64(50) {
-		if play(seed, Sabotage{}).story() != play(seed, Sabotage{}).story() {
+		if first, second := play(seed, Sabotage{}), play(seed, Sabotage{}); first.story() != second.story() {
 			t.Fatalf("seed %d gave two different runs", seed)
 		}
 	}
@@ -53,7 +53,7 @@ func TestChecksCatchSabotage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(2000) {
-				var failure *Failure
+				var failure *PromiseError
 				if errors.As(Run(seed, c.sabotage), &failure) && strings.Contains(failure.Cause, c.cause) && Run(seed, Sabotage{}) == nil {
 					t.Logf("seed %d: %s", seed, failure.Cause)
 					return

@@ -58,19 +58,19 @@ func (w *world) failf(format string, args ...any) {
 	}
 }
 
-// Failure is a broken promise, with what led to it.
-type Failure struct {
+// PromiseError is a broken promise, with what led to it.
+type PromiseError struct {
 	Cause    string
 	Timeline string
 }
 
-func (f *Failure) Error() string { return f.Cause + "\n" + f.Timeline }
+func (f *PromiseError) Error() string { return f.Cause + "\n" + f.Timeline }
 
 func (w *world) result() error {
 	if w.failure == "" {
 		return nil
 	}
-	return &Failure{Cause: w.failure, Timeline: w.story()}
+	return &PromiseError{Cause: w.failure, Timeline: w.story()}
 }
 
 func (w *world) story() string {
