@@ -118,6 +118,9 @@ func (m *Machine) Hear(now Time, f Frame) {
 	if s == nil || s.link() != l {
 		return
 	}
+	if sender != nil && s.state == Vacant && f.To == Broadcast && f.Kind != Use {
+		sender.claimingAt = m.now
+	}
 	switch {
 	case f.Kind == Probe:
 		m.probeHeard(s, f)

@@ -243,9 +243,11 @@ func (m *Machine) pursue(s *slot, k *contest) (over bool) {
 		m.viewStale = true
 		return true
 	}
-	if !m.transmit(urgent, &m.slotWake, Probe, c.link, k.mac, s.addr) {
+	if m.budget.spare(m.now, urgent) < 2 {
+		m.slotWake.set(m.budget.refill(m.now))
 		return false
 	}
+	m.transmit(urgent, &m.slotWake, Probe, c.link, k.mac, s.addr)
 	// An announcement to the rival alone starts its side of the contest, and disturbs no client.
 	if k.misses == 0 {
 		m.transmit(urgent, &alarmClock{}, AnnouncementReply, c.link, k.mac, s.addr)

@@ -228,26 +228,29 @@ func (m *Machine) unreachable(l *LinkReport) bool {
 // choose picks the present member that should get the group's next address, among those that pass.
 func (m *Machine) choose(g *group, pass func(*member) bool, tie func(*member) int) (chosen *member) {
 	for _, p := range m.members {
-		st := &g.seats[p.index]
-		if !p.present || st.grade == cannotTake || !pass(p) {
+		if !p.present || g.seats[p.index].grade == cannotTake || !pass(p) {
 			continue
 		}
-		if chosen == nil {
-			chosen = p
-			continue
-		}
-		other := &g.seats[chosen.index]
-		if cmp.Or(
-			cmp.Compare(other.grade, st.grade),
-			compareBool(st.Flapping, other.Flapping),
-			cmp.Compare(g.pool.counts[p.index], g.pool.counts[chosen.index]),
-			cmp.Compare(p.total, chosen.total),
-			cmp.Compare(tie(p), tie(chosen)),
-		) < 0 {
+		if chosen == nil || g.outranks(p, chosen, tie) {
 			chosen = p
 		}
 	}
 	return chosen
+}
+
+func (g *group) outranks(a, b *member, tie func(*member) int) bool {
+	seatA, seatB, counts := &g.seats[a.index], &g.seats[b.index], g.pool.counts
+	switch {
+	case seatA.grade != seatB.grade:
+		return seatA.grade > seatB.grade
+	case seatA.Flapping != seatB.Flapping:
+		return seatB.Flapping
+	case counts[a.index] != counts[b.index]:
+		return counts[a.index] < counts[b.index]
+	case a.total != b.total:
+		return a.total < b.total
+	}
+	return tie(a) < tie(b)
 }
 
 // byName breaks ties in the same way on every node.

@@ -3,7 +3,10 @@ package election
 import (
 	"cmp"
 	"slices"
+	"time"
 )
+
+const sightingsGather = 20 * time.Millisecond
 
 // State says whether an address is served.
 type State uint8
@@ -67,7 +70,12 @@ func (m *Machine) locateAll() (calm bool) {
 		}
 		calm = m.questionStaleClaims(s) && calm && (s.state != Vacant || s.group.best == cannotTake)
 	}
-	m.watches = slices.DeleteFunc(m.watches, func(w *watch) bool { return len(w.slots) == 0 })
+	m.watches = slices.DeleteFunc(m.watches, func(w *watch) bool {
+		if len(w.slots) == 0 {
+			delete(m.watchByKey, w.watchKey)
+		}
+		return len(w.slots) == 0
+	})
 	return calm
 }
 
@@ -194,7 +202,9 @@ func (m *Machine) holderHeard(s *slot, f Frame, sender *member) {
 	} else if s.sighting != f.From && (s.holderClaim == nil || !s.holder.vouched) {
 		// A host with two legs answers twice. Stay with the first, unless the other announces.
 		if s.sighting == (MAC{}) || f.Kind.announces() {
-			s.sighting, s.answeredAt, m.viewStale = f.From, m.now, true
+			// Sightings come by the hundred, and the claims that explain them follow at once.
+			s.sighting, s.answeredAt = f.From, m.now
+			m.reviewAt.set(m.now + sightingsGather)
 		}
 	}
 	if w := s.watch; w != nil && w.answeredBy(f, sender) {

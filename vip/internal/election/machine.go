@@ -47,6 +47,7 @@ type Machine struct {
 	groups       []*group
 	held         []*slot
 	watches      []*watch
+	watchByKey   map[watchKey]*watch
 	remembered   map[netip.Addr]Claim
 
 	host        Host
@@ -69,8 +70,10 @@ type Machine struct {
 	handovers
 
 	// resumed means that this tick comes much later than was asked for: the process was paused.
-	resumed   bool
-	settled   bool
+	resumed bool
+	settled bool
+	// arrivalAt is when a peer last became present.
+	arrivalAt Time
 	renewedAt Time
 	renewAt   Time
 	joining   holdDown
@@ -82,6 +85,8 @@ type Machine struct {
 	profileAt alarmClock
 	// reviewAt is when the view does.
 	reviewAt alarmClock
+	// replanAt is when vacancies next get new takers.
+	replanAt Time
 }
 
 // pool is a configured Pool and what this node has derived for it.
@@ -136,6 +141,7 @@ func New(now Time, id Identity, settings Settings, memory Memory) *Machine {
 		settings: settings, now: now, out: &Actions{}, spent: &Actions{},
 		budget: newBudget(settings.ARPRate),
 		self:   self, members: []*member{self}, memberByName: map[string]*member{id.Name: self},
+		watchByKey:    map[watchKey]*watch{},
 		remembered:    make(map[netip.Addr]Claim, len(memory.Claims)),
 		joining:       holdDown{setbacks: memory.Setbacks, forgiven: never},
 		foundingUntil: now + settings.RebalanceDelay,
@@ -259,6 +265,7 @@ func (m *Machine) derive() {
 	if m.groupsStale {
 		m.groupsStale, m.viewStale = false, true
 		m.regroup()
+		m.replanAt = m.now
 	}
 	m.settle()
 	if m.viewStale || m.now >= m.reviewAt.at {
@@ -283,7 +290,9 @@ func (m *Machine) settle() {
 		// Nothing else would reveal the copies of a peer that has just died.
 		patience += m.settings.Lifetime
 	}
-	if !m.seedMissing() || m.wake.due(m.now, m.configuredAt+patience) {
+	// While peers keep arriving, more are likely to.
+	since := min(max(m.configuredAt, m.arrivalAt), m.configuredAt+4*time.Second)
+	if !m.seedMissing() || m.wake.due(m.now, since+patience) {
 		m.settled, m.viewStale = true, true
 	}
 }

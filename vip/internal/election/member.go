@@ -49,6 +49,8 @@ type member struct {
 	aliveAt Time
 	// lostAt is when it last became absent, or restarted.
 	lostAt Time
+	// claimingAt is when it was last heard going for a vacant address.
+	claimingAt Time
 	// total counts its addresses in all pools.
 	total int
 }
@@ -121,7 +123,7 @@ func (m *Machine) setPresent(p *member, present bool) {
 		p.lostAt = m.now
 		return
 	}
-	p.silent = false
+	p.silent, m.arrivalAt = false, m.now
 	m.decide(Decision{Verb: PeerFound, Peer: p.name})
 	if p.lostAt != 0 {
 		// While we were apart it may have drawn clients to itself.

@@ -15,8 +15,12 @@ const (
 	placeAfterChecks = 400 * time.Millisecond
 	// placementTurn is the head start of the node that a first placement picked.
 	placementTurn = 500 * time.Millisecond
-	// maxRank bounds the wait for candidates that may be dead too. Beyond it, probes break the tie.
-	maxRank = 4
+	// replanEvery lets nodes that planned from different reports come to agree.
+	replanEvery = 300 * time.Millisecond
+	// claimingPatience is how long after its last probe or announcement a taker counts as at work.
+	claimingPatience = time.Second
+	// maxAbsentAhead bounds the wait for candidates that may be dead too. Beyond it, probes break the tie.
+	maxAbsentAhead = 3
 	// maxDeferral keeps a host that probes without end from holding an address back.
 	maxDeferral = time.Second
 	// addsPerTick keeps announcements close behind their addresses.
@@ -31,10 +35,13 @@ type vacancy struct {
 	probed   bool
 	lastSign Time
 
-	// inLine means that this node will take the address from startAt on, unless another does first.
-	inLine  bool
-	heir    bool
+	// taker is first in line. It is nil if this node is not in line at all.
+	taker *member
+	heir  bool
+	// startAt is our turn once ranked, and until then the second turn.
 	startAt Time
+	ranked  bool
+	turn    time.Duration
 	// backlog is the time that the ARP budget adds to each turn.
 	backlog time.Duration
 
@@ -47,14 +54,17 @@ type vacancy struct {
 func (m *Machine) planVacancies() {
 	vacant := 0
 	for _, s := range m.slots {
-		if s.state == Vacant {
+		if s.state == Vacant && s.group.best != cannotTake {
 			vacant++
 		}
 	}
-	if vacant == 0 {
-		return
+	// Planning costs addresses times members, too much for every report and announcement.
+	replan := vacant > 0 && m.reviewAt.due(m.now, m.replanAt)
+	if replan {
+		m.replanAt = m.now + replanEvery
+		m.reviewAt.set(m.replanAt)
 	}
-	undecided := slices.ContainsFunc(m.members, func(p *member) bool {
+	undecided := vacant > 0 && slices.ContainsFunc(m.members, func(p *member) bool {
 		return p.present && (p.profile.Version != m.config.Version ||
 			slices.ContainsFunc(p.profile.Pools, func(s Standing) bool { return s.Fit == Eligible && s.Health == Checking }))
 	})
@@ -71,36 +81,53 @@ func (m *Machine) planVacancies() {
 			*v = vacancy{since: m.now}
 			continue
 		}
-		m.planVacancy(s, undecided)
+		m.planVacancy(s, undecided, replan)
 	}
 }
 
-func (m *Machine) planVacancy(s *slot, undecided bool) {
+func (m *Machine) planVacancy(s *slot, undecided, replan bool) {
 	v := s.vacancy
-	if !v.inLine {
-		v.inLine, v.since = true, m.now
-	}
-	heir := m.livingHeir(s)
-	taker := heir
 	switch {
 	case v.sent > 0:
-		taker = m.self
-	case heir == nil:
-		taker = m.choose(s.group, func(*member) bool { return true }, byName)
-	}
-	s.pool.count(taker, 1)
-	if v.sent > 0 {
+		s.pool.count(m.self, 1)
+		return
+	case v.taker == nil:
+		v.since = m.now
+	case !replan:
+		s.pool.count(v.taker, 1)
 		return
 	}
-	v.heir = heir == m.self
-	start, turn := v.since, m.settings.turn()+v.backlog
+	heir := m.livingHeir(s)
+	if v.taker = heir; heir == nil {
+		v.taker = m.choose(s.group, func(*member) bool { return true }, byName)
+	}
+	s.pool.count(v.taker, 1)
+	v.heir, v.ranked = heir == m.self, v.taker == m.self
+	v.startAt, v.turn = v.since, m.settings.turn()+v.backlog
 	if s.loss == "" {
-		start, turn = start+placeAfter, placementTurn+2*v.backlog
+		v.startAt, v.turn = v.since+placeAfter, placementTurn+2*v.backlog
 		if undecided {
-			start = v.since + placeAfterChecks
+			v.startAt = v.since + placeAfterChecks
 		}
 	}
-	v.startAt = start + time.Duration(m.rank(s, taker))*turn
+	if !v.ranked {
+		v.startAt += v.turn
+	}
+}
+
+// ourTurn reports whether all who come before this node have had their chance.
+func (m *Machine) ourTurn(s *slot) bool {
+	v := s.vacancy
+	if !m.slotWake.due(m.now, max(v.startAt, v.deferredUntil)) {
+		return false
+	}
+	if !v.ranked {
+		// Seldom needed, and so not worked out beforehand.
+		v.ranked, v.startAt = true, v.startAt+time.Duration(m.ahead(s))*v.turn
+		return m.ourTurn(s)
+	}
+	// A taker that is slow but at work keeps its turn. Stepping in would only add to the load.
+	return v.taker == m.self || v.taker.claimingAt == 0 || m.slotWake.due(m.now, v.taker.claimingAt+claimingPatience)
 }
 
 // livingHeir is the successor that the last holder named, unless it has become a poor choice.
@@ -113,30 +140,29 @@ func (m *Machine) livingHeir(s *slot) *member {
 	return heir
 }
 
-// rank counts the members that get their turn before this one. The old holder's
-// standbys come early, since they are the first to know.
-func (m *Machine) rank(s *slot, taker *member) int {
-	if taker == m.self {
-		return 0
-	}
+// ahead counts the members whose turn comes between the taker's and ours.
+// The old holder's standbys come early, since they are the first to know.
+func (m *Machine) ahead(s *slot) int {
 	var standbys []string
 	if last := m.memberByName[s.lastHolder]; last != nil && last.report != nil {
 		standbys = last.report.Standbys
 	}
-	rank := 1
+	present, absent := 0, 0
 	for _, p := range m.members {
-		if p == taker || p.silent || !p.present && s.loss == "" {
-			continue
-		}
-		if cmp.Or(
+		if p == s.vacancy.taker || p.silent || cmp.Or(
 			cmp.Compare(s.group.seats[p.index].grade, s.group.seats[m.self.index].grade),
 			compareBool(slices.Contains(standbys, p.name), slices.Contains(standbys, m.self.name)),
 			cmp.Compare(m.self.index, p.index),
-		) > 0 {
-			rank++
+		) <= 0 {
+			continue
+		}
+		if p.present {
+			present++
+		} else if s.loss != "" {
+			absent++
 		}
 	}
-	return min(rank, maxRank)
+	return present + min(absent, maxAbsentAhead)
 }
 
 // probesNeeded is small only for the heir of a kernel that has stayed silent since the burst.
@@ -155,8 +181,8 @@ func (m *Machine) probesNeeded(v *vacancy) (count int, spacing time.Duration) {
 func (m *Machine) tendVacancies() {
 	for _, s := range m.slots {
 		v := s.vacancy
-		if v == nil || !v.inLine || s.state != Vacant || s.claim != nil || !m.mayClaim() ||
-			!m.slotWake.due(m.now, max(v.startAt, v.nextAt, v.deferredUntil)) {
+		if v == nil || v.taker == nil || s.state != Vacant || s.claim != nil || s.sighting != (MAC{}) || !m.mayClaim() ||
+			!m.slotWake.due(m.now, v.nextAt) || !m.ourTurn(s) {
 			continue
 		}
 		needed, spacing := m.probesNeeded(v)
@@ -195,13 +221,13 @@ func (m *Machine) probeHeard(s *slot, f Frame) {
 		w.prompted, w.audited, s.answeredAt = true, append(w.audited[:0], s), 0
 	}
 	v := s.vacancy
-	if v == nil || !v.inLine || m.now > v.startAt+v.backlog+maxDeferral {
+	if v == nil || v.taker == nil || m.now > v.startAt+v.backlog+maxDeferral {
 		return
 	}
 	if needed, _ := m.probesNeeded(v); needed < claimProbes {
 		return
 	}
-	if m.now < v.startAt || f.From.below(s.link().MAC) {
+	if v.sent == 0 && v.taker != m.self || f.From.below(s.link().MAC) {
 		v.sent, v.deferredUntil = 0, m.now+m.settings.turn()
 	}
 }

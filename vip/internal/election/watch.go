@@ -20,11 +20,8 @@ const (
 // watch asks one kernel on one link whether it still serves its addresses.
 // It probes a single one, the sentinel, since they all expire or vanish together.
 type watch struct {
-	link *link
-	mac  MAC
-	// member is nil when the addresses were only sighted, and no claim explains them.
-	member *member
-	slots  []*slot
+	watchKey
+	slots []*slot
 	// eager means that this node is in line for some of the addresses.
 	eager bool
 	// prompted starts a burst without waiting for the next poll.
@@ -41,6 +38,13 @@ type watch struct {
 	// audited were probed in the last poll besides the sentinel, in case they go one at a time.
 	audited   []*slot
 	auditNext int
+}
+
+type watchKey struct {
+	link *link
+	mac  MAC
+	// member is nil when the addresses were only sighted, and no claim explains them.
+	member *member
 }
 
 func (m *Machine) watchHolder(s *slot, r *remote) {
@@ -70,15 +74,14 @@ func (m *Machine) joinWatch(s *slot, mac MAC, p *member) *watch {
 		}
 		return nil
 	}
-	i := slices.IndexFunc(m.watches, func(w *watch) bool { return w.member == p && w.mac == mac && w.link == s.link() })
-	if i < 0 {
-		i = len(m.watches)
-		w := &watch{link: s.link(), mac: mac, member: p, polledAt: m.now, prompted: p != nil && !p.vouched}
-		m.watches = append(m.watches, w)
+	key := watchKey{s.link(), mac, p}
+	w := m.watchByKey[key]
+	if w == nil {
+		w = &watch{watchKey: key, polledAt: m.now, prompted: p != nil && !p.vouched}
+		m.watches, m.watchByKey[key] = append(m.watches, w), w
 	}
-	s.watch = m.watches[i]
-	s.watch.slots = append(s.watch.slots, s)
-	return s.watch
+	s.watch, w.slots = w, append(w.slots, s)
+	return w
 }
 
 func (m *Machine) promptWatches(p *member) {
