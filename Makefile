@@ -53,7 +53,7 @@ tools: ## Fetch etcd, kube-apiserver, kubectl, Helm and Prometheus into .tools, 
 lint: check-generated ## Run go vet and golangci-lint, and check the generated files
 	go vet ./...
 	@.ci/tools golangci-lint
-	$(TOOLS)/bin/golangci-lint run
+	GOLANGCI_LINT_CACHE=$(TOOLS)/lint-cache $(TOOLS)/bin/golangci-lint run
 
 check-generated:
 	@sums() { find $(GENERATED) -type f -exec sha256sum {} + | sort -k 2; }; \
