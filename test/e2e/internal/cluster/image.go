@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+
+	"holdfast.dev/holdfast/test/internal/lab"
+)
+
+const (
+	// StandinImage is on every node. Its arguments choose a role; see the command standin.
+	StandinImage = "localhost/standin:1"
+	pauseImage   = "localhost/pause:1"
+)
+
+var buildStandin = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(os.TempDir(), "standin") // the lab's own folder
+	cmd := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "holdfast.dev/holdfast/test/e2e/internal/standin")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, out)
+	}
+	return path, nil
+})
+
+// Standin returns the path of the command standin, built on first use.
+func Standin(t lab.TB) string {
+	t.Helper()
+	path, err := buildStandin()
+	must(t, "build standin", err)
+	return path
+}
+
+// Image is a container image made of static programs.
+type Image struct {
+	Name string
+	// Programs maps a name in /bin to the file that goes there.
+	Programs   map[string]string
+	Entrypoint []string
+}
+
+// Write returns the path of a new tarball in the form of `docker save`.
+func (i Image) Write(t lab.TB, l *lab.Lab) string {
+	t.Helper()
+	programs := map[string][]byte{}
+	for name, path := range i.Programs {
+		content, err := os.ReadFile(path)
+		must(t, "read a program", err)
+		programs["bin/"+name] = content
+	}
+	layer := archive(t, programs)
+	type object = map[string]any
+	config, configErr := json.Marshal(object{
+		"architecture": runtime.GOARCH, "os": "linux",
+		"config": object{"Entrypoint": i.Entrypoint, "Env": []string{"PATH=/bin"}},
+		"rootfs": object{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}},
+	})
+	manifest, manifestErr := json.Marshal([]object{{"Config": "config.json", "RepoTags": []string{i.Name}, "Layers": []string{"layer.tar"}}})
+	must(t, "describe an image", errors.Join(configErr, manifestErr))
+	tarball := archive(t, map[string][]byte{"layer.tar": layer, "config.json": config, "manifest.json": manifest})
+	return l.WriteFile(fmt.Sprintf("image-%.8x.tar", sha256.Sum256([]byte(i.Name))), string(tarball))
+}
+
+func archive(t lab.TB, files map[string][]byte) []byte {
+	t.Helper()
+	var buffer bytes.Buffer
+	w := tar.NewWriter(&buffer)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		headerErr := w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(files[name]))})
+		_, err := w.Write(files[name])
+		must(t, "archive "+name, errors.Join(headerErr, err))
+	}
+	must(t, "close an archive", w.Close())
+	return buffer.Bytes()
+}
