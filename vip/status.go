@@ -104,7 +104,7 @@ type Move struct {
 	To     string `json:"to"`
 	Reason Reason `json:"reason"`
 	// Takeover is the time from the old holder's last sign of life to the claim.
-	// Only the node that took over after a failure knows it.
+	// Only a standby that took over after a failure knows it.
 	Takeover time.Duration `json:"takeoverNanoseconds,omitempty"`
 }
 

@@ -94,7 +94,7 @@ func (m *Machine) announceAgain() {
 		if c == nil || c.rechecks == 0 || !m.slotWake.due(m.now, c.recheckAt) {
 			continue
 		}
-		if !m.transmit(routine, &m.slotWake, Probe, c.link, Broadcast, s.addr) {
+		if !m.broadcastInTurn(routine, Probe, c.link, s.addr) {
 			return
 		}
 		c.rechecks--
@@ -121,7 +121,7 @@ func (m *Machine) announce(s *slot, u urgency) bool {
 	if c.half {
 		kind = AnnouncementReply
 	}
-	if !m.transmit(u, &m.slotWake, kind, c.link, Broadcast, s.addr) {
+	if u == urgent && !m.transmit(u, &m.slotWake, kind, c.link, Broadcast, s.addr) || u == routine && !m.broadcastInTurn(u, kind, c.link, s.addr) {
 		return false
 	}
 	m.reportStale = m.reportStale || !c.announced

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"net/netip"
-	"time"
 )
 
 // MAC is an Ethernet address.
@@ -45,52 +44,6 @@ type Frame struct {
 	Addr     netip.Addr
 }
 
-// budget caps the ARP frames sent in any one second, bursts included.
-type budget struct {
-	interval time.Duration
-	burst    time.Duration
-	// paidUntil is when the frames sent so far would have left, had they been evenly spaced.
-	paidUntil Time
-}
-
-func newBudget(rate int) budget {
-	burst := max(rate/10, 3)
-	interval := time.Second/time.Duration(rate-burst) + 1
-	return budget{interval: interval, burst: time.Duration(burst) * interval}
-}
-
-// urgency decides who may spend the budget: routine frames leave half of it for urgent ones.
-type urgency bool
-
-const (
-	routine urgency = false
-	urgent  urgency = true
-)
-
-// spare is how many frames could be sent at once.
-func (b *budget) spare(now Time, u urgency) int {
-	burst := b.burst
-	if u == routine {
-		burst /= 2
-	}
-	return int((now + burst - max(b.paidUntil, now)) / b.interval)
-}
-
-// refill is when to try again after the budget ran out.
-func (b *budget) refill(now Time) Time { return now + max(b.interval, 2*time.Millisecond) }
-
-// transmit queues a frame if the budget allows, and otherwise sets retry.
-func (m *Machine) transmit(u urgency, retry *alarmClock, kind FrameKind, l *link, to MAC, addr netip.Addr) bool {
-	if m.budget.spare(m.now, u) < 1 {
-		retry.set(m.budget.refill(m.now))
-		return false
-	}
-	m.budget.paidUntil = max(m.budget.paidUntil, m.now) + m.budget.interval
-	m.counters.Frames++
-	m.out.Frames = append(m.out.Frames, Frame{Kind: kind, Link: l.Index, From: l.MAC, To: to, Addr: addr})
-	return true
-}
-
 // Sent tells when the last Tick's frames had left. If the process was paused on the way,
 // the wait for their answers starts only now.
 func (m *Machine) Sent(now Time) {
@@ -117,6 +70,9 @@ func (m *Machine) Hear(now Time, f Frame) {
 	s := m.slotByAddr[f.Addr]
 	if s == nil || s.link() != l {
 		return
+	}
+	if f.To == Broadcast && f.Kind != Use {
+		m.medium.charge(now, 1+max(len(m.members), len(m.seeds))/membersPerCharge)
 	}
 	if sender != nil && s.state == Vacant && f.To == Broadcast && f.Kind != Use {
 		sender.claimingAt = m.now

@@ -6,8 +6,6 @@ import (
 	"time"
 )
 
-const sightingsGather = 20 * time.Millisecond
-
 // State says whether an address is served.
 type State uint8
 
@@ -204,7 +202,7 @@ func (m *Machine) holderHeard(s *slot, f Frame, sender *member) {
 		if s.sighting == (MAC{}) || f.Kind.announces() {
 			// Sightings come by the hundred, and the claims that explain them follow at once.
 			s.sighting, s.answeredAt = f.From, m.now
-			m.reviewAt.set(m.now + sightingsGather)
+			m.reviewAt.set(m.now + time.Duration(len(m.members))*4*time.Millisecond)
 		}
 	}
 	if w := s.watch; w != nil && w.answeredBy(f, sender) {

@@ -29,7 +29,9 @@ type Machine struct {
 	// wake is when anything is next due, and slotWake when an address is.
 	// Addresses are visited only then, so an idle tick does not depend on their number.
 	wake, slotWake alarmClock
-	budget         budget
+	// budget limits our own frames, and medium counts everybody's broadcasts.
+	budget, medium budget
+	trickleAt      Time
 	// answersDue is the earliest time at which a probe may count as unanswered.
 	answersDue Time
 	counters   Counters
@@ -139,8 +141,8 @@ func New(now Time, id Identity, settings Settings, memory Memory) *Machine {
 	self := &member{name: id.Name, addr: id.Addr, boot: id.Boot, present: true, vouched: true}
 	m := &Machine{
 		settings: settings, now: now, out: &Actions{}, spent: &Actions{},
-		budget: newBudget(settings.ARPRate),
-		self:   self, members: []*member{self}, memberByName: map[string]*member{id.Name: self},
+		budget: newBudget(settings.ARPRate), medium: newMedium(),
+		self: self, members: []*member{self}, memberByName: map[string]*member{id.Name: self},
 		watchByKey:    map[watchKey]*watch{},
 		remembered:    make(map[netip.Addr]Claim, len(memory.Claims)),
 		joining:       holdDown{setbacks: memory.Setbacks, forgiven: never},
@@ -285,13 +287,13 @@ func (m *Machine) settle() {
 	if m.settled || !m.configured {
 		return
 	}
-	patience := time.Second
+	patience := time.Second + time.Duration(len(m.seeds))*20*time.Millisecond
 	if !m.settings.Arbiter {
 		// Nothing else would reveal the copies of a peer that has just died.
 		patience += m.settings.Lifetime
 	}
 	// While peers keep arriving, more are likely to.
-	since := min(max(m.configuredAt, m.arrivalAt), m.configuredAt+4*time.Second)
+	since := min(max(m.configuredAt, m.arrivalAt), m.configuredAt+time.Duration(len(m.seeds))*time.Second/2)
 	if !m.seedMissing() || m.wake.due(m.now, since+patience) {
 		m.settled, m.viewStale = true, true
 	}

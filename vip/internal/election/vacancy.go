@@ -189,7 +189,9 @@ func (m *Machine) tendVacancies() {
 		// After a pause the answers are old, and the socket may have overflowed.
 		paused := m.settings.Arbiter && !v.repeated && m.now > max(v.since, v.nextAt)+m.settings.turn()
 		if v.sent < needed || paused {
-			if m.transmit(urgent, &m.slotWake, Probe, s.link(), Broadcast, s.addr) {
+			// Clients are waiting for an heir. Any other claim can give way.
+			if v.heir && m.transmit(urgent, &m.slotWake, Probe, s.link(), Broadcast, s.addr) ||
+				!v.heir && m.broadcastInTurn(urgent, Probe, s.link(), s.addr) {
 				v.repeated = v.sent >= needed
 				v.sent++
 				v.nextAt = m.now + max(spacing, m.settings.round())

@@ -28,6 +28,8 @@ type watch struct {
 	prompted bool
 
 	sentinel *slot
+	// replaced means that the sentinel has not had the whole burst.
+	replaced bool
 	// round counts the rounds of probes sent since the last answer.
 	round            int
 	polledAt, nextAt Time
@@ -55,7 +57,8 @@ func (m *Machine) watchHolder(s *slot, r *remote) {
 
 func (m *Machine) watchSighting(s *slot) {
 	w := m.joinWatch(s, s.sighting, nil)
-	if w == nil || w.eager || s.group.seats[m.self.index].grade == cannotTake {
+	// A live member's report is about to explain what was sighted.
+	if w == nil || w.eager || s.holder != nil && s.holder.vouched || s.group.seats[m.self.index].grade == cannotTake {
 		return
 	}
 	ahead := 0
@@ -127,7 +130,7 @@ func (m *Machine) pollAt(w *watch) Time {
 func (m *Machine) tendWatches() {
 	for _, w := range m.watches {
 		if w.round > 0 && w.sentinel.watch != w {
-			w.round, w.prompted = 0, !m.trusted(w)
+			m.replaceSentinel(w)
 		}
 		switch {
 		case w.round == 0:
@@ -143,18 +146,28 @@ func (m *Machine) tendWatches() {
 	}
 }
 
+// replaceSentinel handles a sentinel that has moved in the middle of a burst.
+func (m *Machine) replaceSentinel(w *watch) {
+	// If another heir has found the same kernel silent, the probes so far still count.
+	if r := w.sentinel.holderClaim; r != nil && r.Reason == ReasonFailover && w.member != nil && !w.member.vouched {
+		w.sentinel, w.replaced = w.pickSentinel(), true
+		return
+	}
+	w.round, w.prompted = 0, !m.trusted(w)
+}
+
 func (m *Machine) poll(w *watch) {
 	sentinel := w.pickSentinel()
 	if !m.transmit(urgent, &m.wake, Probe, w.link, w.mac, sentinel.addr) {
 		return
 	}
-	w.sentinel, w.prompted, w.polledAt, w.audited = sentinel, false, m.now, w.audited[:0]
+	w.sentinel, w.replaced, w.prompted, w.polledAt, w.audited = sentinel, false, false, m.now, w.audited[:0]
 	m.nextRound(w)
 	if m.trusted(w) {
 		return
 	}
 	audits := 1
-	if w.member == nil {
+	if w.slots[0].holder == nil {
 		audits = min((len(w.slots)+1)/3, maxAudits)
 	}
 	for range min(audits, len(w.slots)-1) {
@@ -193,6 +206,10 @@ func (m *Machine) nextRound(w *watch) {
 // the MAC, and find a successor that was quicker.
 func (m *Machine) probeAgain(w *watch) {
 	targets := [burstRounds][2]MAC{1: {w.mac, w.mac}, 2: {Broadcast, w.mac}, 3: {Broadcast, Broadcast}}[w.round]
+	if w.member != nil && !w.member.standby {
+		// Dozens of heirs may be probing at once, and the standbys broadcast for them all.
+		targets = [2]MAC{w.mac, w.mac}
+	}
 	if !m.transmit(urgent, &m.wake, Probe, w.link, targets[0], w.sentinel.addr) {
 		return
 	}
@@ -252,7 +269,9 @@ func (m *Machine) concludeSilence(w *watch) {
 	if p := w.member; p != nil && p.vouched {
 		loss = ReasonLinkFailed
 	} else if p != nil {
-		lastSign = max(lastSign, p.beatAt)
+		if lastSign = max(lastSign, p.beatAt); !p.standby {
+			lastSign = 0
+		}
 		p.silent, p.answered = true, false
 		m.setPresent(p, false)
 		m.ask(p)
@@ -267,7 +286,7 @@ func (m *Machine) concludeSilence(w *watch) {
 		}
 		s.remoteOf(w.member).lapsed, s.loss = true, loss
 		// The burst stands for the probes that the heir would otherwise need.
-		s.vacancy = &vacancy{since: m.now, silenced: w.member, lastSign: lastSign, probed: s == w.sentinel}
+		s.vacancy = &vacancy{since: m.now, silenced: w.member, lastSign: lastSign, probed: s == w.sentinel && !w.replaced && w.member.standby}
 	}
 	m.viewStale = true
 }

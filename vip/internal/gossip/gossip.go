@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
 	"holdfast.dev/holdfast/vip/internal/election"
 )
@@ -56,6 +57,8 @@ type Network struct {
 	workers   sync.WaitGroup
 	troubles  troubles
 	joinNow   chan struct{}
+	// fallbacks keeps peers that are merely slow from being slowed further by a rush of connections.
+	fallbacks *rate.Limiter
 
 	mu sync.Mutex
 	// inbox is what other goroutines have for the Receiver.
@@ -69,7 +72,7 @@ type Network struct {
 // Open binds the port and starts memberlist. Close must follow.
 func Open(options Options) (*Network, error) {
 	n := &Network{
-		options: options, joinNow: make(chan struct{}, 1),
+		options: options, joinNow: make(chan struct{}, 1), fallbacks: rate.NewLimiter(20, 10),
 		outbox: map[netip.AddrPort][]outgoing{}, listed: map[netip.AddrPort]string{},
 	}
 	var err error
@@ -130,7 +133,7 @@ func (n *Network) Send(s *election.Send) {
 	if fits {
 		_ = n.transport.write(sealed, s.To)
 	}
-	if !fits || s.Both {
+	if !fits || s.Both && n.fallbacks.Allow() {
 		n.stream(s.To, outgoing{s.Message.Kind, sealed})
 	}
 }
@@ -152,13 +155,13 @@ func (n *Network) Drain(r Receiver, now election.Time, readable bool) {
 
 func (n *Network) drainDatagrams(r Receiver, now election.Time) {
 	for range maxDrain {
-		size, from, err := unix.Recvfrom(n.transport.udp, n.buffer[:], 0)
+		size, source, err := n.transport.read(n.buffer[:])
 		if errors.Is(err, unix.EAGAIN) {
 			return
 		} else if err != nil {
 			continue
 		}
-		source, datagram := addrPort(from), n.buffer[:size]
+		datagram := n.buffer[:size]
 		if size > 0 && size <= MaxDatagram && datagram[0] == memberlistLabel {
 			select {
 			case n.transport.packets <- &memberlist.Packet{Buf: slices.Clone(datagram), From: net.UDPAddrFromAddrPort(source), Timestamp: time.Now()}:

@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -81,16 +82,6 @@ func sockaddr(addr netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())}
 }
 
-func addrPort(from unix.Sockaddr) netip.AddrPort {
-	switch from := from.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(from.Addr), uint16(from.Port))
-	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(from.Addr), uint16(from.Port))
-	}
-	return netip.AddrPort{}
-}
-
 func (t *transport) accept() {
 	for t.closing.Err() == nil {
 		conn, err := t.listener.Accept()
@@ -113,7 +104,27 @@ func (t *transport) accept() {
 func (t *transport) write(b []byte, to netip.AddrPort) error {
 	t.udpMu.RLock()
 	defer t.udpMu.RUnlock()
-	return unix.Sendto(t.udp, b, 0, sockaddr(to))
+	port := networkOrder(to.Port())
+	if to.Addr().Is4() {
+		return poll.Send(t.udp, b, &unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: to.Addr().As4(), Port: port})
+	}
+	return poll.Send(t.udp, b, &unix.RawSockaddrInet6{Family: unix.AF_INET6, Addr: to.Addr().As16(), Port: port})
+}
+
+func (t *transport) read(buffer []byte) (int, netip.AddrPort, error) {
+	if t.addr.Addr().Is4() {
+		var from unix.RawSockaddrInet4
+		n, err := poll.Receive(t.udp, buffer, &from)
+		return n, netip.AddrPortFrom(netip.AddrFrom4(from.Addr), networkOrder(from.Port)), err
+	}
+	var from unix.RawSockaddrInet6
+	n, err := poll.Receive(t.udp, buffer, &from)
+	return n, netip.AddrPortFrom(netip.AddrFrom16(from.Addr), networkOrder(from.Port)), err
+}
+
+// networkOrder converts a port either way.
+func networkOrder(port uint16) uint16 {
+	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, port))
 }
 
 func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {

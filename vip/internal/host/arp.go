@@ -8,6 +8,7 @@ import (
 	"net/netip"
 
 	"github.com/mdlayher/arp"
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
 	"holdfast.dev/holdfast/vip/internal/election"
@@ -17,10 +18,12 @@ import (
 // maxFrames is more than the socket's buffer holds, and keeps a flood from starving everything else.
 const maxFrames = 16384
 
+const frameSize = 128
+
 // ARP sends and hears ARP on all links through one socket, so links may come and go.
 type ARP struct {
 	fd     int
-	buffer [128]byte
+	buffer [frameSize]byte
 }
 
 // protocol is ETH_P_ARP in network byte order.
@@ -34,8 +37,30 @@ func OpenARP() (*ARP, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("open an ARP socket: %w", err)
 	}
+	if err := ignoreOtherHosts(fd); err != nil {
+		_ = unix.Close(fd)
+		return nil, fmt.Errorf("filter the ARP socket: %w", err)
+	}
 	poll.Enlarge(fd)
 	return &ARP{fd: fd}, nil
+}
+
+// ignoreOtherHosts drops, before they wake us, frames that a switch flooded and those of VLANs that this node is not on.
+func ignoreOtherHosts(fd int) error {
+	raw, err := bpf.Assemble([]bpf.Instruction{
+		bpf.LoadExtension{Num: bpf.ExtType},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.PACKET_OTHERHOST, SkipTrue: 1},
+		bpf.RetConstant{Val: frameSize},
+		bpf.RetConstant{Val: 0},
+	})
+	if err != nil {
+		return err
+	}
+	var filter []unix.SockFilter
+	for _, i := range raw {
+		filter = append(filter, unix.SockFilter{Code: i.Op, Jt: i.Jt, Jf: i.Jf, K: i.K})
+	}
+	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
 }
 
 // FD is readable when Drain has work.
@@ -50,25 +75,21 @@ func (a *ARP) Send(f election.Frame) error {
 	if err != nil {
 		return err
 	}
-	to := &unix.SockaddrLinklayer{Protocol: protocol, Ifindex: f.Link, Halen: uint8(len(f.To))}
+	to := unix.RawSockaddrLinklayer{Family: unix.AF_PACKET, Protocol: protocol, Ifindex: int32(f.Link), Halen: uint8(len(f.To))}
 	copy(to.Addr[:], f.To[:])
-	return unix.Sendto(a.fd, payload, 0, to)
+	return poll.Send(a.fd, payload, &to)
 }
 
 // Drain delivers the frames that have arrived.
 func (a *ARP) Drain(deliver func(election.Frame)) {
 	for range maxFrames {
-		n, from, err := unix.Recvfrom(a.fd, a.buffer[:], 0)
+		var link unix.RawSockaddrLinklayer
+		n, err := poll.Receive(a.fd, a.buffer[:], &link)
 		if errors.Is(err, unix.EAGAIN) {
 			return
 		}
-		link, ok := from.(*unix.SockaddrLinklayer)
-		// Frames for other hosts include those of VLANs that this node is not on.
-		if err != nil || !ok || link.Pkttype == unix.PACKET_OTHERHOST {
-			continue
-		}
 		if f, ok := decode(a.buffer[:n]); ok {
-			f.Link = link.Ifindex
+			f.Link = int(link.Ifindex)
 			if link.Pkttype != unix.PACKET_HOST {
 				f.To = election.Broadcast
 			}

@@ -54,7 +54,7 @@ func Open(fds ...int) (*Poller, error) {
 func (p *Poller) Wait(d time.Duration) error {
 	// Setting the timer also clears its last expiry. Zero would disarm it.
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(min(max(d, 1), time.Hour)))}
-	if err := unix.TimerfdSettime(p.timer, 0, &spec, nil); err != nil {
+	if err := setTimer(p.timer, &spec); err != nil {
 		return fmt.Errorf("set timer: %w", err)
 	}
 	if err := p.conn.Read(func(uintptr) bool { return p.Look() }); err != nil {
@@ -65,11 +65,11 @@ func (p *Poller) Wait(d time.Duration) error {
 
 // Look finds out what is readable, without waiting, and reports whether anything is.
 func (p *Poller) Look() bool {
-	n, err := unix.EpollWait(p.epoll, p.events[:], 0)
+	n, err := readyEvents(p.epoll, p.events[:])
 	for errors.Is(err, unix.EINTR) {
-		n, err = unix.EpollWait(p.epoll, p.events[:], 0)
+		n, err = readyEvents(p.epoll, p.events[:])
 	}
-	p.ready = p.events[:max(n, 0)]
+	p.ready = p.events[:n]
 	if p.Readable(p.bell) {
 		var count [8]byte
 		_, _ = unix.Read(p.bell, count[:]) // Fails only if it is already clear.
@@ -97,14 +97,4 @@ func (p *Poller) Close() {
 	_ = p.file.Close()
 	_ = unix.Close(p.timer)
 	_ = unix.Close(p.bell)
-}
-
-// Enlarge raises a socket's buffers, past the system's limit if the process may, so that a burst of thousands of frames fits.
-func Enlarge(fd int) {
-	const size = 4 << 20
-	for forced, plain := range map[int]int{unix.SO_RCVBUFFORCE: unix.SO_RCVBUF, unix.SO_SNDBUFFORCE: unix.SO_SNDBUF} {
-		if unix.SetsockoptInt(fd, unix.SOL_SOCKET, forced, size) != nil {
-			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, plain, size) // The default still works.
-		}
-	}
 }
