@@ -79,7 +79,7 @@ func NewInformer[T Object](source Source, example T, hooks Hooks[T]) *Informer[T
 	if hooks.OnResult == nil {
 		hooks.OnResult = func(error) {}
 	}
-	informer := cache.NewSharedIndexInformer(listWatcher{source, hooks.OnResult}, example, 0, cache.Indexers{})
+	informer := cache.NewSharedIndexInformer(&listWatcher{source: source, onResult: hooks.OnResult}, example, 0, cache.Indexers{})
 	return &Informer[T]{informer, hooks}
 }
 
@@ -144,13 +144,15 @@ func (i *Informer[T]) Items() (items []T, synced bool) {
 type listWatcher struct {
 	source   Source
 	onResult func(error)
+	// watchEnds is when the server was told to end the last watch, and zero after a list.
+	watchEnds time.Time
 }
 
 // IsWatchListSemanticsUnSupported keeps the informer to plain lists, which every server version answers alike.
-func (listWatcher) IsWatchListSemanticsUnSupported() bool { return true }
+func (*listWatcher) IsWatchListSemanticsUnSupported() bool { return true }
 
 // ListWithContext retries by itself, because the informer's own backoff grows to a minute.
-func (l listWatcher) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+func (l *listWatcher) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: 10, Cap: 1600 * time.Millisecond}
 	for {
 		list, err := l.source.List(ctx)
@@ -158,6 +160,7 @@ func (l listWatcher) ListWithContext(ctx context.Context, _ metav1.ListOptions) 
 			return nil, ctx.Err()
 		}
 		if l.onResult(err); err == nil {
+			l.watchEnds = time.Time{}
 			return list, nil
 		}
 		select {
@@ -168,9 +171,15 @@ func (l listWatcher) ListWithContext(ctx context.Context, _ metav1.ListOptions) 
 	}
 }
 
-// WatchWithContext asks for a new list after any failure: a server restored
-// from backup would leave a watch from the old resource version silent.
-func (l listWatcher) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+// WatchWithContext asks for a new list after any failure: a server restored from backup would leave a watch
+// from the old resource version silent. client-go hides a lost connection, so an early end counts as a failure.
+func (l *listWatcher) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	if time.Now().Before(l.watchEnds) {
+		return nil, apierrors.NewResourceExpired("the last watch ended early")
+	}
+	if options.TimeoutSeconds != nil {
+		l.watchEnds = time.Now().Add(time.Duration(*options.TimeoutSeconds-1) * time.Second)
+	}
 	options.Watch = true
 	watcher, err := l.source.request(options).Watch(ctx)
 	if err != nil && ctx.Err() == nil {
@@ -180,10 +189,10 @@ func (l listWatcher) WatchWithContext(ctx context.Context, options metav1.ListOp
 	return watcher, err
 }
 
-func (l listWatcher) List(options metav1.ListOptions) (runtime.Object, error) {
+func (l *listWatcher) List(options metav1.ListOptions) (runtime.Object, error) {
 	return l.ListWithContext(context.Background(), options)
 }
 
-func (l listWatcher) Watch(options metav1.ListOptions) (watch.Interface, error) {
+func (l *listWatcher) Watch(options metav1.ListOptions) (watch.Interface, error) {
 	return l.WatchWithContext(context.Background(), options)
 }
