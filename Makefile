@@ -54,6 +54,7 @@ lint: check-generated ## Run go vet and golangci-lint, and check the generated f
 	go vet ./...
 	@.ci/tools golangci-lint
 	GOLANGCI_LINT_CACHE=$(TOOLS)/lint-cache $(TOOLS)/bin/golangci-lint run
+	cd deploy/image && GOLANGCI_LINT_CACHE=$(TOOLS)/lint-cache $(TOOLS)/bin/golangci-lint run
 
 check-generated:
 	@sums() { find $(GENERATED) -type f -exec sha256sum {} + | sort -k 2; }; \

@@ -199,6 +199,21 @@ func deleteAddress(s *scene) sample {
 	return result
 }
 
+// succeedKeepalived starts Holdfast beside a keepalived that has the address, and stops that.
+func succeedKeepalived(t lab.TB) sample {
+	l := lab.New(t)
+	s := &scene{t: t, lab: l, addr: l.LAN.VIP(0), nodes: l.AddNodes(3), client: l.AddHost("client")}
+	s.holder = s.nodes[rand.N(len(s.nodes))]
+	keepalived := s.holder.StartKeepalived(lab.Keepalived{Addrs: l.LAN.VIPs(1), Priority: 210, Master: true})
+	lab.Eventually(t, l.HeldBy(s.addr, s.holder))
+	s.watcher, s.cluster = l.Watch(), l.NewCluster(s.nodes, lab.PoolConfig(s.addr))
+	s.cluster.Start()
+	s.cluster.WaitSettled()
+	s.begin(time.Second)
+	keepalived.Stop()
+	return s.finish()
+}
+
 func endure(period time.Duration, lossPercent int) func(*scene) sample {
 	return func(s *scene) sample {
 		if lossPercent > 0 {

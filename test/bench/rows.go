@@ -132,6 +132,10 @@ func daemonRows() []row {
 			name: "delete", event: "Another program deletes the address", series: facing(sideBySide, layout{}, deleteAddress),
 			show: []metric{backAfter, moves}, targets: []target{atMost(backAfter, 50), nothingMoves},
 		},
+		{
+			name: "from-keepalived", event: "A keepalived on one of the nodes lets go", series: []series{{label: holdfast.String(), trial: succeedKeepalived}},
+			show: []metric{outage, twoHolders}, targets: []target{atMost(outage, 500), neverTwo},
+		},
 	}
 }
 
