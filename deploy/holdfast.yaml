@@ -158,7 +158,7 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
-      maxSurge: 10%
+      maxSurge: 1
       maxUnavailable: 0
   template:
     metadata:

@@ -32,8 +32,8 @@ metrics:
   labels: {}
 
 rollout:
-  # How many nodes are upgraded at once.
-  maxSurge: 10%
+  # How many nodes are upgraded at once. With more, Kubernetes may stall at the last ones; see docs/install.md.
+  maxSurge: 1
   # How long a new pod must stay ready before the old one, which could still resume, is deleted.
   minReadySeconds: 10
 
