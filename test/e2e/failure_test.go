@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"holdfast.dev/holdfast/daemon"
 	"holdfast.dev/holdfast/test/e2e/internal/cluster"
@@ -81,7 +82,15 @@ func testAPILoss(s *site) {
 	s.powerOff(dead)
 
 	s.cluster.Start()
+	back := time.Now()
 	dead.PowerOn()
+	lab.EventuallyWithin(s, 2*lab.Patience, s.statusIs(survivors, func(status daemon.Status) error {
+		if !status.Config.Confirmed {
+			return fmt.Errorf("has not confirmed its config: %v", status.Warnings)
+		}
+		return nil
+	}))
+	s.Logf("the daemons noticed the API server's return after %s", time.Since(back).Round(time.Millisecond))
 	lab.EventuallyWithin(s, 2*lab.Patience, func() error { return errors.Join(s.serving(s.usual()), s.reportedHolders()) })
 	s.must(same())
 	s.audit.reset()

@@ -26,14 +26,15 @@ func TestCluster(t *testing.T) {
 		{"install", testInstall},
 		{"status", testStatus},
 		{"edit", testEdit},
-		{"drain_by_command", testDrainCommand},
-		{"drain_by_annotation", testDrainAnnotation},
 		{"key_rotation", testKeyRotation},
-		{"node_death", testNodeDeath},
 		{"rollout", testRollout},
 		{"crash_loop_and_rollback", testCrashLoop},
-		{"API_server_loss", testAPILoss},
+		{"drain_by_command", testDrainCommand},
+		{"drain_by_annotation", testDrainAnnotation},
+		{"node_death", testNodeDeath},
 		{"uninstall", testUninstall},
+		// Last, since kubelets and controllers then back off from the API server for up to a minute.
+		{"API_server_loss", testAPILoss},
 	} {
 		passed := t.Run(step.name, func(current *testing.T) {
 			s.T = current
@@ -42,7 +43,7 @@ func TestCluster(t *testing.T) {
 			step.run(s)
 		})
 		if !passed {
-			t.Fatalf("the steps after %s did not run, since they share its cluster", step.name)
+			t.Fatalf("stopped after %s, whose cluster any later step would share", step.name)
 		}
 	}
 }

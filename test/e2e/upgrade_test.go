@@ -20,10 +20,11 @@ func testRollout(s *site) {
 		s.Fatal("the next version runs already")
 	}
 	intact := s.openConnections(s.usual())
+	s.waitControllerIdle()
 	traffic := s.startTraffic(s.usual())
 
 	s.helmUpgrade("--set=image.tag=" + nextTag)
-	lab.EventuallyWithin(s, 4*lab.Patience, func() error {
+	lab.EventuallyWithin(s, 3*lab.Patience, func() error {
 		s.must(traffic.Unchanged())
 		return errors.Join(s.podsReady(), s.allRun(nextTag))
 	})
@@ -39,6 +40,25 @@ func testRollout(s *site) {
 	traffic.wantUndisturbed()
 	s.must(intact())
 	s.must(s.audit.nothingRefused())
+}
+
+// waitControllerIdle outwaits the DaemonSet controller's timer for pods that have lately turned ready.
+// It keeps only its earliest timer, so it would otherwise never look at the first new pod again.
+func (s *site) waitControllerIdle() {
+	s.Helper()
+	minReady, err := time.ParseDuration(s.kubectl("get", "daemonset", "holdfast", "--output=jsonpath={.spec.minReadySeconds}s"))
+	s.must(err)
+	s.eventually(func() error {
+		pods, err := s.pods()
+		for _, pod := range pods {
+			for _, c := range pod.Status.Conditions {
+				if c.Type == corev1.PodReady && time.Since(c.LastTransitionTime.Time) < 2*minReady+time.Second {
+					return fmt.Errorf("%s turned ready at %s", pod.Name, c.LastTransitionTime)
+				}
+			}
+		}
+		return err
+	})
 }
 
 func runs(pod corev1.Pod, tag string) bool {
