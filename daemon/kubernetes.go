@@ -14,6 +14,8 @@ const (
 	// informerLag is how long the informer may disagree with the config in force before the API server is asked.
 	informerLag  = 3 * time.Second
 	fetchTimeout = 5 * time.Second
+	// uninstallLag is how long after SIGTERM the news of the DaemonSet's deletion may still come.
+	uninstallLag = time.Second
 )
 
 func (s *session) newController() (*controller.Controller, error) {
@@ -54,6 +56,24 @@ func (s *session) readCluster(ctx context.Context) {
 		}
 	}
 	s.weighInformer(ctx)
+}
+
+// uninstalling waits a moment, since on a busy node the signal can overtake the watch. The addresses are served meanwhile.
+func (s *session) uninstalling() bool {
+	if s.controller == nil || s.options.DaemonSet == "" {
+		return false
+	}
+	for late := time.After(uninstallLag); ; {
+		if s.cluster = s.controller.Snapshot(); s.cluster.Uninstalling {
+			return true
+		}
+		select {
+		case <-s.clusterChanged:
+		case <-late:
+			s.cluster = s.controller.Snapshot()
+			return s.cluster.Uninstalling
+		}
+	}
 }
 
 func (s *session) readPeerConfig(ctx context.Context) {

@@ -165,11 +165,9 @@ func (s *session) loop(ctx, helpers context.Context) (cause, err error) {
 
 // stopCause decides what becomes of the addresses when the process is asked to stop.
 func (s *session) stopCause() error {
-	if s.controller != nil {
-		if s.cluster = s.controller.Snapshot(); s.cluster.Uninstalling {
-			s.log.Info("releasing all addresses", "reason", "the DaemonSet was deleted")
-			return vip.ErrRelease
-		}
+	if s.uninstalling() {
+		s.log.Info("releasing all addresses", "reason", "the DaemonSet was deleted")
+		return vip.ErrRelease
 	}
 	if s.turn.Offer() {
 		s.log.Info("stopping", "reason", "asked to; another daemon on this node keeps the addresses")

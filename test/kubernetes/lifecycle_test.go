@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -87,12 +88,17 @@ func TestKeysLeaseAndUninstall(t *testing.T) {
 	c.nothingForbidden()
 
 	c.step("but not after an uninstall, which takes the RBAC rules first")
+	// As on a busy node, the signal and the news of the deletion wait for the daemon together.
+	for _, d := range c.Daemons {
+		d.Freeze()
+	}
 	c.api.Kubectl("delete", "--wait=false", "-f", lab.RepoPath(t, "deploy/holdfast.yaml"))
 	for _, d := range c.Daemons {
-		d.WaitLog("DaemonSet was deleted")
+		d.Signal(syscall.SIGTERM)
+		d.Thaw()
 	}
 	for _, d := range c.Daemons {
-		d.Stop()
+		d.Wait()
 	}
 	c.must(c.released(addrs...)())
 	_, err := c.object("main")
