@@ -13,11 +13,11 @@ type snapshot struct {
 	election.View
 	troubles gossip.Troubles
 	now      election.Time
-	wall     func(election.Time) time.Time
+	wall     calendar
 }
 
 func (l *loop) snapshot() snapshot {
-	s := snapshot{now: l.now(), wall: l.wall}
+	s := snapshot{now: l.now(), wall: l.calendar()}
 	s.View = l.machine.View()
 	if l.network != nil {
 		s.troubles = l.network.Troubles()
@@ -40,7 +40,7 @@ func (s snapshot) status() Status {
 		}
 		address.State, address.Detail = stateOf(a)
 		if a.Claim.Addr.IsValid() {
-			address.Since = s.wall(a.Claim.Since)
+			address.Since = s.wall.of(a.Claim.Since)
 		}
 		status.Addresses = append(status.Addresses, address)
 	}

@@ -253,26 +253,3 @@ func (l *loop) setKeys(keys [][]byte) {
 		l.options.Log.Error("keeping the old keys", "error", err)
 	}
 }
-
-// wall turns the election's time into the time of day, for display only.
-func (l *loop) wall(t election.Time) time.Time {
-	return l.started.Add(t).Round(0).Truncate(time.Millisecond)
-}
-
-func (l *loop) recall(memory Memory) election.Memory {
-	recalled := election.Memory{Setbacks: memory.Setbacks}
-	for _, c := range memory.Claims {
-		recalled.Claims = append(recalled.Claims, election.Claim{Addr: c.Address, Term: c.Term, Since: min(c.Since.Sub(l.started), 0), Reason: c.Reason})
-	}
-	return recalled
-}
-
-func (l *loop) memory() Memory {
-	known := l.machine.Memory()
-	memory := Memory{Setbacks: known.Setbacks}
-	memory.Peers, _ = l.machine.Peers()
-	for _, c := range known.Claims {
-		memory.Claims = append(memory.Claims, Claim{Address: c.Addr, Term: c.Term, Since: l.wall(c.Since), Reason: c.Reason})
-	}
-	return memory
-}

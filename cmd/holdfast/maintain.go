@@ -78,7 +78,7 @@ func newUndrainCommand() *cobra.Command {
 			if status.Drain.Annotation {
 				return fmt.Errorf("%s is still drained by its annotation; remove it with `kubectl annotate node %[1]s holdfast.dev/drain-`", status.Node)
 			}
-			return printOutcome(cmd, status, "%s may hold addresses again, and gets its share after the rebalance delay.")
+			return printOutcome(cmd, status, "%s may hold addresses again, and gets its share back.")
 		},
 	}
 	addSocketFlag(cmd, &client.Socket)

@@ -146,6 +146,31 @@ func TestAddressFollowsItsOwnLink(t *testing.T) {
 	}
 }
 
+func TestOneVLANOfAPortFailsAlone(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	second, nodes := l.AddNetwork(lab.SecondSubnet), l.AddNodes(3)
+	for _, h := range nodes {
+		h.AddLeg(second, lab.WithMAC(h.Legs[0].MAC.String()))
+	}
+	spared, hit := l.LAN.VIPs(3), second.VIPs(3)
+	check := []string{lab.NoCheck}
+	c := l.NewCluster(nodes, lab.Config(lab.Pool{Name: "spared", Addrs: spared, Fields: check}, lab.Pool{Name: "hit", Addrs: hit, Fields: check}))
+	c.Start()
+	lab.Eventually(t, l.Spread(spared, nodes...))
+	lab.Eventually(t, l.Spread(hit, nodes...))
+	w := l.Watch(spared...)
+	nodes[0].Sysctl("ipv4/conf/eth1/arp_ignore", "8")
+	lab.Eventually(t, l.Spread(hit, nodes[1:]...))
+	c.Daemons[0].WaitWarning(vip.WarnLinkUnreachable)
+	lab.Consistently(t, quietTime, func() error {
+		s := c.Daemons[0].Status()
+		onSpared, onHit := s.Address(spared[0]).Eligibility, s.Address(hit[0]).Eligibility
+		return expect(strings.HasPrefix(onSpared, "eligible") && strings.HasPrefix(onHit, "last resort"), "%q and %q", onSpared, onHit)
+	})
+	must(t, w.Unchanged())
+}
+
 func TestStandbyOffTheVLANDoesNotPromoteItself(t *testing.T) {
 	s := twoNetworks(t)
 	heir := s.Host(s.daemon().Status().Address(s.addr).Successor)

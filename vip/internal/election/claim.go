@@ -94,10 +94,8 @@ func (m *Machine) noteTaken(s *slot) {
 	s.movedTerm, s.lastHeir, m.viewStale = c.term, "", true
 	m.setLastHolder(s, m.self.name)
 	c.link.doubtGateway(m.now)
-	if c.inheritedUntil == 0 && c.reason != ReasonAdopted && m.now >= m.publishAt {
-		// Others may still be claiming, and need only the announcement. When all
-		// members report to all, the cost grows with the square of their number.
-		m.publishAt = m.now + min(time.Duration(len(m.members)*len(m.members))*200*time.Microsecond, time.Second)
+	if c.inheritedUntil == 0 && c.reason != ReasonAdopted {
+		m.holdReport()
 	}
 }
 

@@ -19,4 +19,7 @@
 //	announce.go   telling the link
 //	handover.go   planned moves, and the successor for unplanned ones
 //	contest.go    repair when two nodes hold it
+//
+// Members are found in discovery.go, talk in session.go and describe themselves in report.go.
+// link.go, accusation.go and search.go judge whether links work, and notice when they are mended.
 package election

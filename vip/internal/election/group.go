@@ -218,7 +218,7 @@ func shareSegment(p, anchor *member, addr netip.Addr) bool {
 func (m *Machine) unreachable(l *LinkReport) bool {
 	accusers := 0
 	for _, p := range m.members {
-		if p.present && slices.Contains(p.profile.Unreached, l.MAC) {
+		if p.present && slices.Contains(p.profile.Unreached, l.id()) {
 			accusers++
 		}
 	}

@@ -8,15 +8,11 @@ import (
 
 const (
 	// checkAfter is a little longer than slowPoll, whose answers usually make the check needless.
-	checkAfter   = slowPoll + 50*time.Millisecond
-	checkRounds  = 4
-	checkGap     = 100 * time.Millisecond
-	maxWitnesses = 3
-	// searchGap is how soon the repair of a split is noticed.
-	searchGap     = 200 * time.Millisecond
+	checkAfter    = slowPoll + 50*time.Millisecond
+	checkRounds   = 4
+	checkGap      = 100 * time.Millisecond
+	maxWitnesses  = 3
 	recoveringFor = 3 * time.Second
-	// gatewayTries last until the slow refresh of announcements.
-	gatewayTries = 60
 )
 
 // link is a Link and what this node has learnt on it.
@@ -49,15 +45,6 @@ type link struct {
 type witness struct {
 	addr netip.Addr
 	mac  MAC
-}
-
-// accusation is a live member's link that gives us no answers.
-type accusation struct {
-	witness
-	member  *member
-	link    *link
-	probeAt Time
-	until   Time
 }
 
 func (m *Machine) setLinks(host Host) {
@@ -202,7 +189,7 @@ func (m *Machine) linkHeard(l *link, f Frame, sender *member) {
 		}
 		l.gatewayProbes, l.gatewayAt = 0, never
 	}
-	if i := slices.IndexFunc(m.accusations, func(a *accusation) bool { return a.mac == f.From }); i >= 0 {
+	if i := slices.IndexFunc(m.accusations, func(a *accusation) bool { return a.MAC == f.From && a.link == l }); i >= 0 {
 		m.accusations, m.profileStale = slices.Delete(m.accusations, i, i+1), true
 	}
 	if l.routes && sender != nil && !slices.Contains(l.heard, sender.name) {
@@ -224,77 +211,6 @@ func (m *Machine) linkAnswered(l *link) {
 	m.recheckClaims(l)
 }
 
-func (l *link) doubtGateway(now Time) {
-	l.gatewayProbes, l.gatewayAt = min(l.gatewayProbes, 2), min(l.gatewayAt, now)
-}
-
-// confirmGateway makes sure that the gateway was there to hear of a new address. If all nodes were
-// cut off from it together, nothing else would prompt an announcement before the slow refresh.
-func (m *Machine) confirmGateway(l *link) {
-	if !l.gateway.IsValid() || l.gatewayProbes >= gatewayTries || !m.wake.due(m.now, l.gatewayAt) {
-		return
-	}
-	if m.transmit(routine, &m.wake, Probe, l, Broadcast, l.gateway) {
-		l.gatewayProbes++
-		l.gatewayAt = m.now + slowPoll
-		m.wake.set(l.gatewayAt)
-	}
-}
-
-// recheckLink is recheckClaims at a bounded rate, for causes that come once per address.
-func (m *Machine) recheckLink(l *link) {
-	if m.now >= l.recheckAfter {
-		l.recheckAfter = m.now + 2*time.Second
-		m.recheckClaims(l)
-	}
-}
-
-// search broadcasts a probe for one of our addresses while a peer is missing. If it has
-// been serving the other side of a split, its kernel answers well before messages pass again.
-func (m *Machine) search(l *link) {
-	if len(m.held) == 0 {
-		return
-	}
-	near := l.hearing == CutOff || slices.ContainsFunc(m.members, func(p *member) bool { return p.missing() && p.standby })
-	gap := max(searchGap, 8*m.budget.interval)
-	if near {
-		l.searchAt = min(l.searchAt, m.now+gap)
-	} else {
-		// Broadcasts reach every member, so each sends fewer in a large cluster.
-		gap = max(gap, time.Second*time.Duration(1+len(m.members)/4))
-	}
-	if !m.wake.due(m.now, l.searchAt) {
-		return
-	}
-	l.searchAt = m.now + gap
-	m.wake.set(l.searchAt)
-	if !near && !m.seedMissing() && !slices.ContainsFunc(m.members, (*member).missing) {
-		return
-	}
-	if s := m.searchTarget(l); s != nil {
-		m.transmit(urgent, &alarmClock{}, Probe, l, Broadcast, s.addr)
-	}
-}
-
-// searchTarget takes our addresses in turn, but on most turns prefers one taken from a missing member.
-func (m *Machine) searchTarget(l *link) (target *slot) {
-	l.searchNext++
-	anyWillDo := l.searchNext%4 == 0
-	for i := range m.held {
-		s := m.held[(l.searchNext/4+i)%len(m.held)]
-		if s.claim == nil || s.claim.link != l {
-			continue
-		}
-		if from := m.memberByName[s.claim.from]; anyWillDo || from != nil && from.missing() {
-			return s
-		}
-		if target == nil {
-			target = s
-		}
-	}
-	return target
-}
-
 // survey finds out which members share the segment that a routed address lands on.
 func (m *Machine) survey(l *link) {
 	if !l.routes || !m.wake.due(m.now, l.surveyAt) {
@@ -309,35 +225,4 @@ func (m *Machine) survey(l *link) {
 			}
 		}
 	}
-}
-
-// accuse tells the others that a holder does not answer here, although its heartbeats arrive.
-func (m *Machine) accuse(w *watch) {
-	if slices.ContainsFunc(m.accusations, func(a *accusation) bool { return a.mac == w.mac }) {
-		return
-	}
-	a := &accusation{witness: witness{mac: w.mac}, member: w.member, link: w.link, probeAt: m.now + slowPoll, until: never}
-	if prefixes := w.slots[0].holderClaim.link().Prefixes; len(prefixes) > 0 {
-		a.addr = prefixes[0].Addr()
-	} else {
-		a.until = m.now + 10*slowPoll
-	}
-	m.accusations, m.profileStale = append(m.accusations, a), true
-}
-
-// reviewAccusations keeps probing the accused, whose first answer clears them.
-func (m *Machine) reviewAccusations() {
-	m.accusations = slices.DeleteFunc(m.accusations, func(a *accusation) bool {
-		void := !a.member.present && !a.member.vouched || m.memberByMAC[a.mac] != a.member || a.link.hearing == CutOff || !a.link.Up
-		if void || m.wake.due(m.now, a.until) {
-			m.profileStale = true
-			return true
-		}
-		if a.addr.IsValid() && m.wake.due(m.now, a.probeAt) {
-			a.probeAt = m.now + slowPoll/2
-			m.wake.set(a.probeAt)
-			m.transmit(urgent, &alarmClock{}, Probe, a.link, a.mac, a.addr)
-		}
-		return false
-	})
 }

@@ -202,6 +202,7 @@ func (m *Machine) holderHeard(s *slot, f Frame, sender *member) {
 		if s.sighting == (MAC{}) || f.Kind.announces() {
 			// Sightings come by the hundred, and the claims that explain them follow at once.
 			s.sighting, s.answeredAt = f.From, m.now
+			m.holdReport()
 			m.reviewAt.set(m.now + time.Duration(len(m.members))*4*time.Millisecond)
 		}
 	}

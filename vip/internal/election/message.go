@@ -86,7 +86,7 @@ type Profile struct {
 	// Side are copies on other devices, for which its kernel answers ARP all the same.
 	Side []netip.Addr `cbor:"11,keyasint,omitempty"`
 	// Unreached are links of live members that do not answer its probes.
-	Unreached []MAC `cbor:"12,keyasint,omitempty"`
+	Unreached []LinkID `cbor:"12,keyasint,omitempty"`
 }
 
 // Phase is how far a member is on its way out.
@@ -120,6 +120,20 @@ type LinkReport struct {
 	Routed []netip.Addr `cbor:"5,keyasint,omitempty"`
 	// Heard are the members that answered here. It is filled only where something is Routed.
 	Heard []string `cbor:"6,keyasint,omitempty"`
+}
+
+// LinkID names a member's link. The MAC is not enough, since the VLANs of one port share it.
+type LinkID struct {
+	MAC MAC `cbor:"1,keyasint"`
+	// Addr is the link's first address, if it has one.
+	Addr netip.Addr `cbor:"2,keyasint"`
+}
+
+func (l *LinkReport) id() LinkID {
+	if len(l.Prefixes) == 0 {
+		return LinkID{MAC: l.MAC}
+	}
+	return LinkID{l.MAC, l.Prefixes[0].Addr()}
 }
 
 // Hearing says whether probes on a link get answers.

@@ -15,6 +15,7 @@ type publishing struct {
 	report      *Report
 	rev         uint64
 	reportStale bool
+	reportHeld  bool
 	publishAt   Time
 	standbys    []*member
 	beatAt      Time
@@ -68,7 +69,7 @@ func (m *Machine) buildProfile() Profile {
 		}
 	}
 	for _, a := range m.accusations {
-		profile.Unreached = append(profile.Unreached, a.mac)
+		profile.Unreached = append(profile.Unreached, a.LinkID)
 	}
 	return profile
 }
@@ -88,7 +89,7 @@ func (m *Machine) ownPrefixes(l *link) []netip.Prefix {
 func (m *Machine) publish() {
 	derived := !m.profileStale && !m.groupsStale && !m.viewStale
 	if m.report == nil || m.reportStale && derived && m.wake.due(m.now, m.publishAt) {
-		m.reportStale = false
+		m.reportStale, m.reportHeld = false, false
 		if report := m.buildReport(); m.report == nil || !report.equal(m.report) {
 			m.report = report
 			m.rev++
@@ -113,6 +114,17 @@ func (m *Machine) publish() {
 		}
 	}
 	m.wake.set(m.beatAt)
+}
+
+// holdReport delays our next report while addresses are being claimed, for which announcements are enough.
+// When all members report to all, the cost grows with the square of their number.
+func (m *Machine) holdReport() {
+	// A report is held only once, or a run of claims could hold it for ever.
+	if m.reportHeld && (m.reportStale || m.now < m.publishAt) {
+		return
+	}
+	wait := min(time.Duration(len(m.members)*len(m.members))*200*time.Microsecond, time.Second)
+	m.reportHeld, m.publishAt = true, max(m.publishAt, m.now+wait)
 }
 
 func (m *Machine) buildReport() *Report {

@@ -98,6 +98,7 @@ func (m *Machine) alarmHeard(suspect string) {
 		p.suspected = true
 		m.ask(p)
 		m.promptWatches(p)
+		m.holdReport()
 	}
 }
 
@@ -226,6 +227,7 @@ func (m *Machine) probeAgain(w *watch) {
 
 // raiseAlarm wakes the heirs, most of which get no heartbeats in a large cluster.
 func (m *Machine) raiseAlarm(w *watch) {
+	m.holdReport()
 	var told []*member
 	for _, s := range w.slots {
 		if heir := m.memberByName[s.holderClaim.Heir]; heir != nil && heir != m.self && heir.boot != 0 && !slices.Contains(told, heir) {
@@ -273,6 +275,7 @@ func (m *Machine) concludeSilence(w *watch) {
 			lastSign = 0
 		}
 		p.silent, p.answered = true, false
+		m.holdReport()
 		m.setPresent(p, false)
 		m.ask(p)
 	}

@@ -50,7 +50,7 @@ func everyField() *election.Message {
 					MAC: election.MAC{2, 0, 0, 0, 0, 1}, Up: true, Hearing: election.CutOff,
 					Prefixes: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24")}, Routed: other(101), Heard: []string{"b"},
 				}},
-				Rejected: other(102), Foreign: other(103), Side: other(104), Unreached: []election.MAC{{2, 0, 0, 0, 0, 2}},
+				Rejected: other(102), Foreign: other(103), Side: other(104), Unreached: []election.LinkID{{MAC: election.MAC{2, 0, 0, 0, 0, 2}, Addr: virtualIP.Next()}},
 			},
 		},
 	}

@@ -1,0 +1,44 @@
+package election
+
+import (
+	"slices"
+)
+
+// accusation is a live member's link that gives us no answers.
+type accusation struct {
+	LinkID
+	member  *member
+	link    *link
+	probeAt Time
+	until   Time
+}
+
+// accuse tells the others that a holder does not answer here, although its heartbeats arrive.
+func (m *Machine) accuse(w *watch) {
+	if slices.ContainsFunc(m.accusations, func(a *accusation) bool { return a.MAC == w.mac && a.link == w.link }) {
+		return
+	}
+	a := &accusation{LinkID: w.slots[0].holderClaim.link().id(), member: w.member, link: w.link, probeAt: m.now + slowPoll, until: never}
+	if !a.Addr.IsValid() {
+		// There will be nothing left to probe once its addresses have moved.
+		a.until = m.now + 10*slowPoll
+	}
+	m.accusations, m.profileStale = append(m.accusations, a), true
+}
+
+// reviewAccusations keeps probing the accused, whose first answer clears them.
+func (m *Machine) reviewAccusations() {
+	m.accusations = slices.DeleteFunc(m.accusations, func(a *accusation) bool {
+		void := !a.member.present && !a.member.vouched || m.memberByMAC[a.MAC] != a.member || a.link.hearing == CutOff || !a.link.Up
+		if void || m.wake.due(m.now, a.until) {
+			m.profileStale = true
+			return true
+		}
+		if a.Addr.IsValid() && m.wake.due(m.now, a.probeAt) {
+			a.probeAt = m.now + slowPoll/2
+			m.wake.set(a.probeAt)
+			m.transmit(urgent, &alarmClock{}, Probe, a.link, a.MAC, a.Addr)
+		}
+		return false
+	})
+}
