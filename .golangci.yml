@@ -91,6 +91,10 @@ linters:
     rules:
       - path: (^test/|_test\.go$)
         linters: [gosec, nosprintfhostport]
+      # Raw system calls take pointers, and all of them are in this one file.
+      - path: vip/internal/poll/socket\.go
+        linters: [gosec]
+        text: G103
 
 formatters:
   enable: [gofmt, goimports]
