@@ -16,6 +16,8 @@ const (
 	repairBound = 1500 * time.Millisecond
 	// strangerRepairBound applies to two that have never exchanged a message, and so do not look for each other as hard.
 	strangerRepairBound = 6 * time.Second
+	// sameInstant is how long an announcement can take to be sent, arrive and be read.
+	sameInstant = 500 * time.Microsecond
 	// heldBound is how soon after the last fault every address must be served.
 	heldBound = 3 * time.Second
 )
@@ -27,6 +29,8 @@ type checks struct {
 	// settled means that nothing may move now.
 	settled bool
 	moves   int
+	// ties counts claims that were made at the same instant as another.
+	ties    int
 	delayed bool
 	// rewiredAt is when a fault last kept some ARP from passing.
 	rewiredAt time.Duration
@@ -74,9 +78,15 @@ func (w *world) addressAdded(n *node, addr netip.Addr) {
 		return
 	}
 	for _, other := range w.nodes {
-		if other != n && other.holds(addr) && hearEachOther(n, other) && !w.doubled(addr, n) {
-			w.failf("%s added %s while %s has it", n.name, addr, other.name)
+		if other == n || !other.holds(addr) || !hearEachOther(n, other) || w.doubled(addr, n) {
+			continue
 		}
+		// No wire can arbitrate within its own latency. Such claims must be rare, and are repaired like any rivals'.
+		if w.now < other.find(addr).addedAt+sameInstant {
+			w.checks.ties++
+			continue
+		}
+		w.failf("%s added %s while %s has it", n.name, addr, other.name)
 	}
 }
 

@@ -27,8 +27,8 @@ type kernel struct {
 }
 
 type address struct {
-	addr    netip.Addr
-	expires time.Duration
+	addr             netip.Addr
+	addedAt, expires time.Duration
 	// foreign copies are another program's, and permanent.
 	foreign bool
 }
@@ -56,7 +56,7 @@ func (n *node) add(b election.Binding) error {
 func (n *node) renew(b election.Binding) {
 	w, a := n.world, n.find(b.Addr)
 	if a == nil {
-		a = &address{addr: b.Addr}
+		a = &address{addr: b.Addr, addedAt: w.now}
 		n.copies = append(n.copies, a)
 		w.addressAdded(n, b.Addr)
 	}

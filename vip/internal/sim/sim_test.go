@@ -17,13 +17,19 @@ var (
 
 func TestSchedules(t *testing.T) {
 	const maxFailures = 20
-	var next, failures atomic.Uint64
+	var next, failures, ties atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < *schedules && failures.Load() < maxFailures; i = next.Add(1) - 1 {
+				seed := *firstSeed + i
+				w := play(seed, Sabotage{})
+				if w.checks.ties > 0 {
+					ties.Add(1)
+					t.Logf("seed %d has claims at the same instant", seed)
+				}
 				var failure *PromiseError
-				if seed := *firstSeed + i; errors.As(Run(seed, Sabotage{}), &failure) {
+				if errors.As(w.result(), &failure) {
 					t.Errorf("seed %d: %s; run it alone with -run Schedules -seed %[1]d -schedules 1", seed, failure.Cause)
 					if failures.Add(1) == 1 {
 						t.Log("\n" + failure.Timeline)
@@ -33,6 +39,10 @@ func TestSchedules(t *testing.T) {
 		})
 	}
 	workers.Wait()
+	// Chance gives a few in 100,000. More means that standbys race.
+	if ties.Load() > 1+*schedules/10_000 {
+		t.Errorf("%d schedules have claims at the same instant", ties.Load())
+	}
 }
 
 func TestSeedDecidesEverything(t *testing.T) {
