@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"holdfast.dev/holdfast/controller/api/metalk8s/v1alpha1"
+	"holdfast.dev/holdfast/controller/internal/frame"
 	"holdfast.dev/holdfast/controller/internal/kubeapi"
 	"holdfast.dev/holdfast/controller/internal/lease"
 	"holdfast.dev/holdfast/controller/internal/report"
@@ -37,6 +38,8 @@ type Options struct {
 	OwnKeys bool
 	// Keys are those last in use. A missing Secret is made from them, so that the cluster stays one.
 	Keys []vip.Key
+	// Workloads chooses the controllers beside that of the ClusterConfig.
+	Workloads Workloads
 	// Status says who holds what.
 	Status func(context.Context) (vip.Status, error)
 	// OnChange says that Snapshot may have changed. It must not block.
@@ -46,11 +49,13 @@ type Options struct {
 
 // Controller follows the cluster. It runs once.
 type Controller struct {
-	options  Options
-	client   *kubeapi.Client
-	reporter *report.Reporter
-	leader   atomic.Bool
-	trouble  trouble
+	options   Options
+	client    *kubeapi.Client
+	reporter  *report.Reporter
+	leader    atomic.Bool
+	trouble   trouble
+	frame     *frame.Frame
+	workloads []frame.Kind
 
 	main      *kubeapi.Informer[*v1alpha1.ClusterConfig]
 	nodes     *kubeapi.Informer[*corev1.Node]
@@ -78,6 +83,8 @@ func New(options Options) (*Controller, error) {
 	}
 	c.main, c.nodes, c.daemonSet = c.watchMain(), c.watchNodes(), c.watchDaemonSet()
 	c.keys = newKeyring(client, options, &c.trouble)
+	c.frame = frame.New(client, options.NodeName, options.Log, options.OnChange)
+	c.workloads = c.kinds()
 	return c, nil
 }
 
@@ -93,6 +100,10 @@ func (c *Controller) Run(ctx context.Context) error {
 	if c.options.DaemonSet != "" {
 		group.Go(func() error { return c.daemonSet.Run(ctx) })
 	}
+	group.Go(func() error {
+		c.frame.Follow(ctx, c.workloads)
+		return nil
+	})
 	timeouts := 0
 	candidate := lease.Candidate{
 		Client: c.client.Coordination, Namespace: c.options.Namespace, Name: leaseName, Identity: c.options.NodeName,
@@ -116,6 +127,7 @@ func (c *Controller) lead(ctx context.Context, previous time.Time) {
 	defer c.setLeader(false)
 	var kinds sync.WaitGroup
 	kinds.Go(func() { c.reporter.Run(ctx, previous) })
+	kinds.Go(func() { c.frame.Lead(ctx, c.workloads) })
 	kinds.Wait()
 }
 

@@ -25,7 +25,9 @@ import (
 type Client struct {
 	Core, Coordination, Apps, MetalK8s rest.Interface
 
-	dialer *connrotation.Dialer
+	dialer     *connrotation.Dialer
+	config     *rest.Config
+	httpClient *http.Client
 }
 
 // New reads a kubeconfig, or the pod's service account if the path is empty. It opens no connection.
@@ -43,6 +45,8 @@ func New(kubeconfig string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up the Kubernetes client: %w", err)
 	}
+
+	c.config, c.httpClient = config, httpClient
 
 	apps := schema.GroupVersion{Group: "apps", Version: "v1"}
 	scheme := runtime.NewScheme()
@@ -63,6 +67,17 @@ func New(kubeconfig string) (*Client, error) {
 		return nil, fmt.Errorf("setting up the Kubernetes client: %w", groups.err)
 	}
 	return c, nil
+}
+
+// For returns a client that decodes one kind into the types of object and list.
+func (c *Client) For(kind schema.GroupVersionKind, object, list runtime.Object, contentType string) (rest.Interface, error) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypeWithName(kind, object)
+	scheme.AddKnownTypeWithName(kind.GroupVersion().WithKind(kind.Kind+"List"), list)
+	metav1.AddToGroupVersion(scheme, kind.GroupVersion())
+	groups := groupFactory{config: c.config, httpClient: c.httpClient, codecs: serializer.NewCodecFactory(scheme).WithoutConversion()}
+	client := groups.client(kind.GroupVersion(), contentType)
+	return client, groups.err
 }
 
 // Disconnect drops every connection. One to a virtual IP that has moved would otherwise hang for most of a minute.

@@ -22,15 +22,21 @@ type Source struct {
 	Resource string
 	// Namespace is empty for a cluster-scoped resource.
 	Namespace string
-	// Fields is a field selector, or empty.
-	Fields string
+	// Fields and Labels are selectors, or empty.
+	Fields, Labels string
 }
+
+// ErrNotServed means that a resource's CRD is not installed.
+var ErrNotServed = errors.New("install the CRD")
+
+// refusalPause spaces the lists that fail until somebody installs a CRD or grants a right.
+const refusalPause = 3 * time.Second
 
 // Named selects one object, which is all that an RBAC rule with resourceNames allows.
 func Named(name string) string { return "metadata.name=" + name }
 
 func (s Source) request(options metav1.ListOptions) *rest.Request {
-	options.FieldSelector = s.Fields
+	options.FieldSelector, options.LabelSelector = s.Fields, s.Labels
 	return s.Client.Get().NamespaceIfScoped(s.Namespace, s.Namespace != "").Resource(s.Resource).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
@@ -39,7 +45,7 @@ func (s Source) request(options metav1.ListOptions) *rest.Request {
 func (s Source) List(ctx context.Context) (runtime.Object, error) {
 	list, err := s.request(metav1.ListOptions{}).Timeout(30 * time.Second).Do(ctx).Get()
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("the API server does not serve %s; install the CRD", s.Resource)
+		return nil, fmt.Errorf("the API server does not serve %s; %w", s.Resource, ErrNotServed)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listing %s: %w", s.Resource, err)
@@ -79,7 +85,8 @@ func NewInformer[T Object](source Source, example T, hooks Hooks[T]) *Informer[T
 	if hooks.OnResult == nil {
 		hooks.OnResult = func(error) {}
 	}
-	informer := cache.NewSharedIndexInformer(&listWatcher{source: source, onResult: hooks.OnResult}, example, 0, cache.Indexers{})
+	indexers := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
+	informer := cache.NewSharedIndexInformer(&listWatcher{source: source, onResult: hooks.OnResult}, example, 0, indexers)
 	return &Informer[T]{informer, hooks}
 }
 
@@ -141,6 +148,9 @@ func (i *Informer[T]) Items() (items []T, synced bool) {
 	return items, true
 }
 
+// Shared is the informer underneath, for lookups by key and further handlers.
+func (i *Informer[T]) Shared() cache.SharedIndexInformer { return i.informer }
+
 type listWatcher struct {
 	source   Source
 	onResult func(error)
@@ -163,10 +173,14 @@ func (l *listWatcher) ListWithContext(ctx context.Context, _ metav1.ListOptions)
 			l.watchEnds = time.Time{}
 			return list, nil
 		}
+		pause := backoff.Step()
+		if pause >= backoff.Cap && (errors.Is(err, ErrNotServed) || apierrors.IsForbidden(err)) {
+			pause = refusalPause
+		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(backoff.Step()):
+		case <-time.After(pause):
 		}
 	}
 }
