@@ -45,7 +45,7 @@ func Standin(t lab.TB) string {
 // Image is a container image made of static programs.
 type Image struct {
 	Name string
-	// Programs maps a name in /bin to the file that goes there.
+	// Programs maps a path, from /bin, to the file that goes there.
 	Programs   map[string]string
 	Entrypoint []string
 }
@@ -57,7 +57,7 @@ func (i Image) Write(t lab.TB, l *lab.Lab) string {
 	for name, path := range i.Programs {
 		content, err := os.ReadFile(path)
 		must(t, "read a program", err)
-		programs["bin/"+name] = content
+		programs[filepath.Join("bin", name)] = content
 	}
 	layer := archive(t, programs)
 	type object = map[string]any
