@@ -106,7 +106,9 @@ func (m *Machine) regroup() {
 	}
 
 	byKey := map[groupKey]*group{}
-	m.groups = m.groups[:0]
+	for _, p := range m.pools {
+		p.groups = p.groups[:0]
+	}
 	for _, s := range m.slots {
 		key := groupKey{pool: s.pool, network: covering(networks, s.addr), exceptions: string(exceptions[s.addr])}
 		if key.exceptions != "" {
@@ -114,7 +116,7 @@ func (m *Machine) regroup() {
 		}
 		if byKey[key] == nil {
 			byKey[key] = m.newGroup(s, key.anchor)
-			m.groups = append(m.groups, byKey[key])
+			s.pool.groups = append(s.pool.groups, byKey[key])
 		}
 		s.group, s.foreignAt = byKey[key], foreign[s.addr]
 		s.owner, s.broadcast = owners[s.addr], isBroadcast(key.network, s.addr)
@@ -169,14 +171,7 @@ func (m *Machine) newGroup(s *slot, anchor *member) *group {
 	return g
 }
 
-func (p *member) standing(in *pool) Standing {
-	for _, s := range p.profile.Pools {
-		if s.Pool == in.Name {
-			return s
-		}
-	}
-	return Standing{}
-}
+func (p *member) standing(in *pool) Standing { return p.standings[in.Name] }
 
 // linkTo is Machine.linkFor as seen from outside.
 func (p *member) linkTo(addr netip.Addr) (found *LinkReport, routed bool) {

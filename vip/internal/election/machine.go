@@ -46,7 +46,6 @@ type Machine struct {
 	pools        []*pool
 	slots        []*slot
 	slotByAddr   map[netip.Addr]*slot
-	groups       []*group
 	held         []*slot
 	watches      []*watch
 	watchByKey   map[watchKey]*watch
@@ -94,6 +93,9 @@ type Machine struct {
 // pool is a configured Pool and what this node has derived for it.
 type pool struct {
 	Pool
+	// index is its place in the config.
+	index       int
+	groups      []*group
 	everHealthy bool
 	recovery    holdDown
 	// counts has the addresses that each member holds or is about to, by member index.
@@ -164,13 +166,17 @@ func (m *Machine) Configure(now Time, config Config) {
 		m.configured, m.configuredAt = true, now
 	}
 	m.config = config
-	oldPools, oldSlots, oldByAddr := m.pools, m.slots, m.slotByAddr
+	oldPools, oldSlots, oldByAddr := make(map[string]*pool, len(m.pools)), m.slots, m.slotByAddr
+	for _, p := range m.pools {
+		oldPools[p.Name] = p
+	}
 	m.pools, m.slots, m.slotByAddr = nil, nil, make(map[netip.Addr]*slot, len(oldSlots))
-	for _, spec := range config.Pools {
-		p := &pool{Pool: spec}
-		if i := slices.IndexFunc(oldPools, func(old *pool) bool { return old.Name == spec.Name }); i >= 0 {
-			p = oldPools[i]
+	for i, spec := range config.Pools {
+		p := oldPools[spec.Name]
+		if p == nil {
+			p = &pool{Pool: spec}
 		}
+		p.index = i
 		m.updatePool(p, spec)
 		m.pools = append(m.pools, p)
 		for _, addr := range spec.Addresses {

@@ -25,6 +25,8 @@ type member struct {
 	session
 
 	profile Profile
+	// standings indexes profile.Pools, of which there may be one for each address.
+	standings map[string]Standing
 	// report is nil for self and until one arrives. It outlives the boot that sent it, as the addresses do.
 	report    *Report
 	reportRev uint64
@@ -150,6 +152,10 @@ func (m *Machine) setProfile(p *member, profile Profile) {
 		m.recheckAll()
 	}
 	p.profile, m.groupsStale = profile, true
+	p.standings = make(map[string]Standing, len(profile.Pools))
+	for _, s := range profile.Pools {
+		p.standings[s.Pool] = s
+	}
 	p.side = nil
 	if len(profile.Side) > 0 {
 		p.side = make(map[netip.Addr]bool, len(profile.Side))

@@ -90,8 +90,8 @@ func (m *Machine) founding() bool {
 // uneven is a quick test that spares balanced pools the planning.
 func (m *Machine) uneven(p *pool) bool {
 	most := slices.Max(p.counts)
-	return slices.ContainsFunc(m.groups, func(g *group) bool {
-		return g.pool == p && slices.ContainsFunc(m.members, func(to *member) bool {
+	return slices.ContainsFunc(p.groups, func(g *group) bool {
+		return slices.ContainsFunc(m.members, func(to *member) bool {
 			return g.welcomes(to) && p.counts[to.index]+2 <= most
 		})
 	})

@@ -8,7 +8,8 @@ import (
 
 const (
 	// claimProbes are broadcast before an address is taken for free (RFC 5227, much shortened).
-	claimProbes = 4
+	claimProbes     = 4
+	minProbeSpacing = 5 * time.Millisecond
 	// placeAfter lets the peers' reports on a new address arrive, so that all plan alike.
 	// placeAfterChecks is the wait while some peer still lacks the config or a verdict.
 	placeAfter       = 30 * time.Millisecond
@@ -171,7 +172,7 @@ func (m *Machine) probesNeeded(v *vacancy) (count int, spacing time.Duration) {
 	case !m.settings.Arbiter:
 		return 0, 0
 	case !v.heir || v.silenced == nil || v.silenced.wireAt > v.since:
-		return claimProbes, max(m.settings.round(), 5*time.Millisecond)
+		return claimProbes, max(m.settings.round(), minProbeSpacing)
 	case v.probed:
 		return 0, 0
 	}
@@ -195,6 +196,10 @@ func (m *Machine) tendVacancies() {
 				v.repeated = v.sent >= needed
 				v.sent++
 				v.nextAt = m.now + max(spacing, m.settings.round())
+				if s.loss == "" && v.sent < needed {
+					// Somebody is waiting for a new address, and only the last probe needs a whole round for its answer.
+					v.nextAt = m.now + max(spacing/2, minProbeSpacing)
+				}
 				m.slotWake.set(v.nextAt)
 			}
 			continue

@@ -123,7 +123,7 @@ func (m *Machine) View() View {
 func (m *Machine) viewAddress(s *slot) AddressView {
 	own := s.group.seats[m.self.index]
 	a := AddressView{
-		Addr: s.addr, Pool: &m.config.Pools[slices.Index(m.pools, s.pool)], State: s.state, Holder: nameOf(s.holder), Takers: s.group.best != cannotTake,
+		Addr: s.addr, Pool: &m.config.Pools[s.pool.index], State: s.state, Holder: nameOf(s.holder), Takers: s.group.best != cannotTake,
 		Bar: own.bar, Unreachable: own.unreachable, Rejection: s.rejection,
 		WaitsUntil: max(s.pool.recovery.until, m.recovery.until),
 	}
