@@ -39,7 +39,7 @@ func at(value any, path ...string) object {
 	return value.(object)
 }
 
-func TestClusterConfigIsTheOriginalPlusStatusPools(t *testing.T) {
+func TestClusterConfigIsTheOriginalPlusOurFields(t *testing.T) {
 	original, err := os.ReadFile("../../../shared/upstream/metalk8s/crd-clusterconfigs.yaml")
 	if err != nil {
 		t.Skipf("MetalK8s's CRD is not beside the repository: %v", err)
@@ -54,6 +54,13 @@ func TestClusterConfigIsTheOriginalPlusStatusPools(t *testing.T) {
 		t.Error("status.pools is missing")
 	}
 	delete(status, "pools")
+	pool := at(ours["versions"].([]any)[0], "schema", "openAPIV3Schema", "properties", "spec", "properties",
+		"workloadPlane", "properties", "virtualIPPools", "additionalProperties")
+	if at(pool, "properties")["serviceAddresses"] == nil || pool["required"] != nil {
+		t.Errorf("a pool cannot have serviceAddresses alone: it requires %v", pool["required"])
+	}
+	delete(at(pool, "properties"), "serviceAddresses")
+	pool["required"] = []any{"addresses"}
 	if diff := cmp.Diff(spec(t, original), ours); diff != "" {
 		t.Errorf("-original +ours:\n%s", diff)
 	}

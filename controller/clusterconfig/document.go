@@ -22,7 +22,7 @@ const (
 	ControlPlanePool = "controlPlane"
 	// MaxFileSize is the largest file that Read accepts, in bytes.
 	MaxFileSize = 1 << 20
-	// MaxAddresses is the most addresses that a config may list, over all pools.
+	// MaxAddresses is the most addresses that a config may list and have on loan, over all pools.
 	MaxAddresses = 8192
 )
 
@@ -58,11 +58,13 @@ func (d Document) Deleted() Document {
 	return Document{Version: version}
 }
 
-// Among returns d with a Problem for each pool whose selector matches none of the cluster's nodes.
+// Among returns d with a Problem for each pool whose selector matches none of the cluster's nodes,
+// and for each range that would lend a node's address.
 func (d Document) Among(nodes []Node) Document {
-	d.Problems = slices.DeleteFunc(slices.Clone(d.Problems), func(p Problem) bool { return p.Code == NoMatchingNode })
+	d.Problems = slices.DeleteFunc(slices.Clone(d.Problems), func(p Problem) bool { return p.Code == NoMatchingNode || p.Code == NodeAddress })
 	pools := d.Spec.WorkloadPlane.VirtualIPPools
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
+		d.Problems = append(d.Problems, nodesInRanges(name, pools[name], nodes)...)
 		selector := pools[name].NodeSelector
 		if len(selector) > 0 && !slices.ContainsFunc(nodes, func(n Node) bool { return n.lacks(selector) == "" }) {
 			d.Problems = append(d.Problems, Problem{
@@ -74,7 +76,7 @@ func (d Document) Among(nodes []Node) Document {
 	return d
 }
 
-// Addresses returns every address that is served, in order.
+// Addresses returns every address that is served, in order, but for Services'.
 func (d Document) Addresses() []netip.Addr {
 	var all []netip.Addr
 	for _, pool := range d.Pools {

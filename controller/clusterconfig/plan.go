@@ -31,10 +31,14 @@ type PoolPlan struct {
 	Check healthcheck.Target
 	// Implicit says that nobody asked for Check, so it may well fail everywhere.
 	Implicit bool
+	// Local says that the pool follows Services' endpoints. It has the Check of the pool that lent its addresses.
+	Local bool
 }
 
 // Plan returns each pool of d as it stands for a node, and when a toleration next runs out, if ever.
-func Plan(d Document, node Node, now time.Time) (pools []PoolPlan, again time.Time) {
+// The loans that d covers form pools of their own.
+func Plan(d Document, node Node, now time.Time, loans ...Loan) (pools []PoolPlan, again time.Time) {
+	lent := sortLoans(d, loans)
 	for _, name := range poolOrder(d.Pools) {
 		spec := d.Pools[name]
 		s := standing{fit: vip.Eligible}
@@ -45,11 +49,15 @@ func Plan(d Document, node Node, now time.Time) (pools []PoolPlan, again time.Ti
 				again = until
 			}
 		}
-		pools = append(pools, PoolPlan{
+		plan := PoolPlan{
 			Pool:     vip.Pool{Name: name, Addresses: usableAddresses(spec.Addresses), Fit: s.fit, Why: s.why},
 			Check:    target(spec.Healthcheck, node),
 			Implicit: spec.Healthcheck == nil,
-		})
+		}
+		if len(plan.Pool.Addresses) > 0 {
+			pools = append(pools, plan)
+		}
+		pools = append(pools, lent.plans(plan)...)
 	}
 	return pools, again
 }

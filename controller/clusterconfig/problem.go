@@ -21,6 +21,7 @@ const (
 	InvalidCheck     ProblemCode = "InvalidCheck"
 	InvalidPlacement ProblemCode = "InvalidPlacement"
 	NoMatchingNode   ProblemCode = "NoMatchingNode"
+	NodeAddress      ProblemCode = "NodeAddress"
 	// Kept is no fault of its own: it names what stays in force because of another.
 	Kept ProblemCode = "Kept"
 )
@@ -51,7 +52,7 @@ func (p Problem) structural() bool {
 // setting returns the field of the pool in which the fault lies, or "" for the pool as a whole.
 func (p Problem) setting() string {
 	rest, _ := strings.CutPrefix(p.Field, poolField(p.Pool)+".")
-	for _, name := range []string{"addresses", "nodeSelector", "tolerations", "healthcheck"} {
+	for _, name := range []string{"addresses", lentSetting, "nodeSelector", "tolerations", "healthcheck"} {
 		if rest == name || strings.HasPrefix(rest, name+".") || strings.HasPrefix(rest, name+"[") {
 			return name
 		}

@@ -109,7 +109,10 @@ func TestSamplesAndExamples(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if d := mustRead(t, string(text)); len(d.Problems) > 0 || len(d.Addresses()) == 0 {
+		if !strings.Contains(string(text), "kind: ClusterConfig") {
+			continue // another kind's example
+		}
+		if d := mustRead(t, string(text)); len(d.Problems) > 0 || len(d.Addresses()) == 0 && !d.Lends() {
 			t.Errorf("%s: addresses %v, problems %v", path, d.Addresses(), d.Problems)
 		}
 	}

@@ -22,7 +22,7 @@ func (d Document) resolved(previous Document) Document {
 		case TooManyAddresses:
 			d.Pools = previous.Pools
 			return d
-		case UnknownField, WrongType, NoMatchingNode: // Spec alone does not show these
+		case UnknownField, WrongType, NoMatchingNode, NodeAddress: // Spec alone does not show these
 			r.problems = append(r.problems, p)
 		default:
 		}
@@ -38,10 +38,16 @@ func (d Document) resolved(previous Document) Document {
 		}
 	}
 	written := writtenPools(d.Spec)
-	r.assignAddresses(written)
+	senior := r.stillLent(written)
+	r.assignAddresses(written, senior)
+	r.assignRanges(written, senior)
 	r.repairSettings()
-	r.keepAddresses()
-	maps.DeleteFunc(r.pools, func(_ string, pool v1alpha1.VirtualIPPoolSpec) bool { return len(pool.Addresses) == 0 })
+	faults := r.addressFaults()
+	r.keepAddresses(faults)
+	r.keepRanges(faults)
+	maps.DeleteFunc(r.pools, func(_ string, pool v1alpha1.VirtualIPPoolSpec) bool {
+		return len(pool.Addresses)+len(pool.ServiceAddresses) == 0
+	})
 
 	d.Pools, d.Problems = r.pools, r.problems
 	if d.Source != nil {
@@ -92,6 +98,7 @@ type resolver struct {
 	previous Document
 	pools    map[string]v1alpha1.VirtualIPPoolSpec
 	owners   map[netip.Addr]string // the pool that serves each address
+	lent     Ranges
 	problems []Problem
 }
 
@@ -100,7 +107,7 @@ func (r *resolver) report(code ProblemCode, pool, field, value, message string) 
 }
 
 // assignAddresses gives each usable address to one pool: the one that served it before, else the first.
-func (r *resolver) assignAddresses(written map[string]v1alpha1.VirtualIPPoolSpec) {
+func (r *resolver) assignAddresses(written map[string]v1alpha1.VirtualIPPoolSpec, senior Lenders) {
 	before := map[netip.Addr]string{}
 	for name, pool := range r.previous.Pools {
 		for _, address := range usableAddresses(pool.Addresses) {
@@ -110,7 +117,7 @@ func (r *resolver) assignAddresses(written map[string]v1alpha1.VirtualIPPoolSpec
 	names := poolOrder(written)
 	for _, name := range names {
 		for _, address := range usableAddresses(written[name].Addresses) {
-			if r.owners[address] == "" || before[address] == name {
+			if senior.Of(address) == "" && (r.owners[address] == "" || before[address] == name) {
 				r.owners[address] = name
 			}
 		}
@@ -118,8 +125,8 @@ func (r *resolver) assignAddresses(written map[string]v1alpha1.VirtualIPPoolSpec
 
 	for _, name := range names {
 		pool := written[name]
-		if len(pool.Addresses) == 0 {
-			r.report(NoAddresses, name, AddressesField(name), "", "needs at least one address")
+		if len(pool.Addresses)+len(pool.ServiceAddresses) == 0 {
+			r.report(NoAddresses, name, AddressesField(name), "", "needs at least one address, unless the pool has serviceAddresses")
 		}
 		var addresses []string
 		seen := map[netip.Addr]bool{}
@@ -128,6 +135,8 @@ func (r *resolver) assignAddresses(written map[string]v1alpha1.VirtualIPPoolSpec
 			switch {
 			case err != nil:
 				r.report(InvalidAddress, name, addressField(name, i), text, err.Error())
+			case r.owners[address] == "":
+				r.report(DuplicateAddress, name, addressField(name, i), text, "is also in the serviceAddresses of pool "+quote(senior.Of(address))+"; list it in one place only")
 			case r.owners[address] != name:
 				r.report(DuplicateAddress, name, addressField(name, i), text, "is also in pool "+quote(r.owners[address])+"; list it in one pool only")
 			case !seen[address]:
@@ -175,9 +184,15 @@ func (r *resolver) repairSettings() {
 	}
 }
 
-// keepAddresses goes on serving the addresses that vanished in the edit that brought a fault, while a fault lasts.
-// An old fault does not stop a later edit from removing an address.
-func (r *resolver) keepAddresses() {
+const anyPool = ""
+
+// faultScopes says, by pool or for anyPool, where a fault may have cost addresses, and where this edit brought it.
+type faultScopes struct{ faulty, fresh map[string]bool }
+
+func (f faultScopes) in(pool string) bool      { return f.faulty[anyPool] || f.faulty[pool] }
+func (f faultScopes) freshIn(pool string) bool { return f.fresh[anyPool] || f.fresh[pool] }
+
+func (r *resolver) addressFaults() faultScopes {
 	// An address keeps its identity when its index shifts.
 	identity := func(p Problem) Problem {
 		if p.Message = ""; !p.structural() {
@@ -189,7 +204,6 @@ func (r *resolver) keepAddresses() {
 	for _, p := range r.previous.Problems {
 		known[identity(p)] = true
 	}
-	const anyPool = ""
 	faulty, fresh := map[string]bool{}, map[string]bool{}
 	for _, p := range r.problems {
 		scope := p.Pool
@@ -201,6 +215,22 @@ func (r *resolver) keepAddresses() {
 		faulty[scope] = true
 		fresh[scope] = fresh[scope] || !known[identity(p)]
 	}
+	return faultScopes{faulty, fresh}
+}
+
+// poolOrRemains returns a pool as resolved so far or, if it has vanished, its previous settings.
+func (r *resolver) poolOrRemains(name string) v1alpha1.VirtualIPPoolSpec {
+	pool, listed := r.pools[name]
+	if !listed {
+		pool = r.previous.Pools[name]
+		pool.Addresses, pool.ServiceAddresses = nil, nil
+	}
+	return pool
+}
+
+// keepAddresses goes on serving the addresses that vanished in the edit that brought a fault, while a fault lasts.
+// An old fault does not stop a later edit from removing an address.
+func (r *resolver) keepAddresses(faults faultScopes) {
 	wasWritten := map[netip.Addr]bool{}
 	for _, pool := range writtenPools(r.previous.Spec) {
 		for _, address := range usableAddresses(pool.Addresses) {
@@ -209,24 +239,20 @@ func (r *resolver) keepAddresses() {
 	}
 
 	for _, name := range poolOrder(r.previous.Pools) {
-		if !faulty[anyPool] && !faulty[name] {
+		if !faults.in(name) {
 			continue
 		}
 		old := r.previous.Pools[name]
 		var kept []string
 		for _, address := range usableAddresses(old.Addresses) {
-			if r.owners[address] == "" && (fresh[anyPool] || fresh[name] || !wasWritten[address]) {
+			if r.owners[address] == "" && !r.lent.Contains(address) && (faults.freshIn(name) || !wasWritten[address]) {
 				kept = append(kept, address.String())
 			}
 		}
 		if len(kept) == 0 {
 			continue
 		}
-		pool, listed := r.pools[name]
-		if !listed {
-			pool = old
-			pool.Addresses = nil
-		}
+		pool := r.poolOrRemains(name)
 		pool.Addresses = append(pool.Addresses, kept...)
 		r.pools[name] = pool
 		r.report(Kept, name, AddressesField(name), strings.Join(kept, ", "), "is no longer listed, but stays in service until the fault is fixed")

@@ -87,8 +87,9 @@ spec:
                         evenly over the nodes that suit it.
                       properties:
                         addresses:
-                          description: IPv4 addresses, without a prefix length. An
-                            address belongs to one pool.
+                          description: |-
+                            IPv4 addresses, without a prefix length. An address belongs to one pool.
+                            A pool needs these, or serviceAddresses, or both.
                           items:
                             format: ipv4
                             type: string
@@ -97,7 +98,7 @@ spec:
                         healthcheck:
                           description: |-
                             A check that each node runs; nodes that pass are preferred.
-                            When absent, https://127.0.0.1:443/healthz is checked. When empty, nothing is.
+                            When absent, https://127.0.0.1:443/healthz is checked, but not for serviceAddresses. When empty, nothing is.
                           properties:
                             httpGet:
                               description: A request that passes on any status below
@@ -131,6 +132,13 @@ spec:
                           description: Labels that a node must have to hold these
                             addresses.
                           type: object
+                        serviceAddresses:
+                          description: |-
+                            IPv4 addresses to lend to Services of type LoadBalancer: single ones, ranges FIRST-LAST, and CIDRs.
+                            Each is held only while it is assigned.
+                          items:
+                            type: string
+                          type: array
                         tolerations:
                           description: Taints that do not keep these addresses off
                             a node.
@@ -172,8 +180,6 @@ spec:
                                 type: string
                             type: object
                           type: array
-                      required:
-                      - addresses
                       type: object
                     description: Pools of virtual IPs, by name.
                     type: object

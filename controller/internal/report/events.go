@@ -37,6 +37,9 @@ type moveLog struct {
 
 // RecordMove notes a move for an Event. It never blocks.
 func (r *Reporter) RecordMove(move vip.Move) {
+	if clusterconfig.IsServicePool(move.Pool) && (move.From == "" || move.To == "") {
+		return // the Service's own Events say when it gets an address
+	}
 	log := &r.moves
 	log.mu.Lock()
 	defer log.mu.Unlock()

@@ -126,12 +126,13 @@ func mainStatus(object *v1alpha1.ClusterConfig, nodes []clusterconfig.Node, view
 }
 
 // withUnseen adds the document's addresses that the view lacks, as pending, and sorts them all.
+// It leaves out Services' addresses, which come and go and have a status of their own.
 func withUnseen(view []vip.AddressStatus, document clusterconfig.Document) []vip.AddressStatus {
 	seen := make(map[netip.Addr]bool, len(view))
 	for _, address := range view {
 		seen[address.Address] = true
 	}
-	all := slices.Clone(view)
+	all := slices.DeleteFunc(slices.Clone(view), func(a vip.AddressStatus) bool { return clusterconfig.IsServicePool(a.Pool) })
 	for name, pool := range document.Pools {
 		for _, text := range pool.Addresses {
 			if address, err := netip.ParseAddr(text); err == nil && !seen[address] {

@@ -70,15 +70,19 @@ type WorkloadPlaneSpec struct {
 // VirtualIPPoolSpec is a set of addresses, spread evenly over the nodes that suit it.
 type VirtualIPPoolSpec struct {
 	// IPv4 addresses, without a prefix length. An address belongs to one pool.
+	// A pool needs these, or serviceAddresses, or both.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:items:Format=ipv4
-	Addresses []string `json:"addresses"`
+	Addresses []string `json:"addresses,omitempty"`
+	// IPv4 addresses to lend to Services of type LoadBalancer: single ones, ranges FIRST-LAST, and CIDRs.
+	// Each is held only while it is assigned.
+	ServiceAddresses []string `json:"serviceAddresses,omitempty"`
 	// Labels that a node must have to hold these addresses.
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 	// Taints that do not keep these addresses off a node.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	// A check that each node runs; nodes that pass are preferred.
-	// When absent, https://127.0.0.1:443/healthz is checked. When empty, nothing is.
+	// When absent, https://127.0.0.1:443/healthz is checked, but not for serviceAddresses. When empty, nothing is.
 	Healthcheck *HealthcheckSpec `json:"healthcheck,omitempty"`
 }
 

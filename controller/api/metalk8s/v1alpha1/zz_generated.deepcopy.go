@@ -286,6 +286,11 @@ func (in *VirtualIPPoolSpec) DeepCopyInto(out *VirtualIPPoolSpec) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.ServiceAddresses != nil {
+		in, out := &in.ServiceAddresses, &out.ServiceAddresses
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.NodeSelector != nil {
 		in, out := &in.NodeSelector, &out.NodeSelector
 		*out = make(map[string]string, len(*in))
