@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,6 +51,13 @@ func Owns(owner corev1.ObjectReference, object metav1.Object) bool {
 		return true
 	}
 	return object.GetAnnotations()[OwnerAnnotation] == ownerName(owner)
+}
+
+// OwnerOf names the object of this resource that another was made for, if there is one.
+func (r *Resource[T]) OwnerOf(object metav1.Object) (Key, bool) {
+	key, ofKind := strings.CutPrefix(object.GetAnnotations()[OwnerAnnotation], r.Kind.Kind+"/")
+	namespace, name, _ := strings.Cut(key, "/")
+	return Key{Namespace: namespace, Name: name}, ofKind && name != ""
 }
 
 func ownerName(owner corev1.ObjectReference) string {

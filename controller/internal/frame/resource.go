@@ -85,10 +85,13 @@ func ContainerPorts(pod *corev1.PodSpec) (ports []corev1.ContainerPort) {
 }
 
 // PodReady reports whether a pod should get new connections.
-func PodReady(pod *corev1.Pod) bool {
+func PodReady(pod *corev1.Pod) bool { return PodServing(pod) && pod.DeletionTimestamp == nil }
+
+// PodServing reports whether a pod passes its probes, even if it is being deleted.
+func PodServing(pod *corev1.Pod) bool {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil && pod.Status.PodIP != ""
+			return condition.Status == corev1.ConditionTrue && pod.Status.PodIP != ""
 		}
 	}
 	return false

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
 	"holdfast.dev/holdfast/controller/internal/kubeapi"
@@ -22,8 +21,8 @@ type Scope struct {
 }
 
 type watchKey struct {
-	kind  schema.GroupVersionKind
-	scope Scope
+	resource any // a *Resource; another for the same kind would trim differently
+	scope    Scope
 }
 
 // sharedWatch is an informer that runs while anyone uses it.
@@ -49,13 +48,13 @@ type View[T kubeapi.Object] struct {
 // onChange may be nil and must not block. It gets every object at first, and later each one that is added,
 // deleted or changed; a change gives both the old object and the new.
 func (r *Resource[T]) Watch(ctx context.Context, env *Env, scope Scope, onChange func(T)) *View[T] {
-	key := watchKey{r.Kind, scope}
+	key := watchKey{r, scope}
 	if r.Kind == Secrets.Kind && scope.Namespace == "" {
 		panic("Secrets must not be cached cluster-wide")
 	}
 	source := kubeapi.Source{Client: r.Client(env), Resource: r.Plural, Namespace: scope.Namespace, Labels: scope.Labels, Fields: scope.Fields}
 	shared := env.frame.acquire(key, func() *sharedWatch { return r.start(ctx, source) })
-	report := func(err error) { env.Report(fmt.Sprint("watch ", key), err) }
+	report := func(err error) { env.Report(fmt.Sprint("watch ", r.Plural, scope), err) }
 	shared.listen(&report, true)
 
 	notify := func(item any) {
