@@ -10,10 +10,13 @@ DIST_BINARIES = $(ARCHES:%=dist/holdfast-linux-%)
 generate: manifest
 test-unit: test-image
 
-manifest: ## Render deploy/holdfast.yaml from the chart
+# NooBaa's rights are apart: they need a namespace, and deleting a manifest that had it would delete the volumes.
+manifest: ## Render deploy/holdfast.yaml and deploy/noobaa-rights.yaml from the chart
 	@.ci/tools helm
 	PATH="$$PATH:$(TOOLS)/helm/bin:$(TOOLS)/bin"; manifest=$$(helm template holdfast deploy/chart --namespace holdfast-system \
-		--set installCRDs=false,createNamespace=true) && printf '%s\n' "$$manifest" > deploy/holdfast.yaml
+		--set installCRDs=false,createNamespace=true,noobaa.grantRights=false) && printf '%s\n' "$$manifest" > deploy/holdfast.yaml
+	PATH="$$PATH:$(TOOLS)/helm/bin:$(TOOLS)/bin"; manifest=$$(helm template holdfast deploy/chart --namespace holdfast-system \
+		--show-only templates/noobaa-rights.yaml) && printf '%s\n' "$$manifest" > deploy/noobaa-rights.yaml
 
 $(DIST_BINARIES): dist/holdfast-linux-%:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$* go build -trimpath -ldflags "-s -w -X main.version=$(RELEASE)" -o $@ ./cmd/holdfast

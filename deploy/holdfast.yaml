@@ -39,6 +39,45 @@ rules:
   - apiGroups: [metalk8s.scality.com]
     resources: [clusterconfigs/status]
     verbs: [patch]
+  # The controller loadbalancer.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  # The controller accessbinding.
+  - apiGroups: [devops.go17]
+    resources: [accessbindings]
+    verbs: [list, watch]
+  - apiGroups: [devops.go17]
+    resources: [accessbindings/status]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, create, patch, delete]
+  # The controller noobaa. Its other rights are in the namespaces that it serves.
+  - apiGroups: [noobaa.io]
+    resources: [noobaas]
+    verbs: [get, list, watch]
+  - apiGroups: [noobaa.io]
+    resources: [noobaas/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 ---
 # Source: holdfast/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -140,6 +179,25 @@ subjects:
     namespace: "holdfast-system"
 
 ---
+# Source: holdfast/templates/dns.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: holdfast-dns
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: holdfast
+  # The pod declares no ports, so these go by number.
+  ports:
+    - {name: dns, protocol: UDP, port: 53, targetPort: 7953}
+    - {name: dns-tcp, protocol: TCP, port: 53, targetPort: 7953}
+
+---
 # Source: holdfast/templates/daemonset.yaml
 apiVersion: apps/v1
 kind: DaemonSet
@@ -190,6 +248,10 @@ spec:
             - --replace
             - --daemonset=holdfast
             - --metrics-listen=:7949
+            - --controllers=accessbinding,loadbalancer,noobaa
+            - --access-domain=access.internal
+            - --noobaa-namespaces=noobaa
+            - --dns-listen=:7953
           env:
             - name: HOLDFAST_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

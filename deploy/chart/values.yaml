@@ -16,6 +16,36 @@ apiServer:
   host: ""
   port: 6443
 
+# Each switches a controller off along with its rights and its CRD.
+controllers:
+  loadbalancer: true
+  # Its Services get their addresses from the one above.
+  accessbinding: true
+  noobaa: true
+
+# Also serves LoadBalancer Services that name no class. Leave it off beside another load balancer.
+defaultLoadBalancer: false
+# An AccessBinding's name is NAME.NAMESPACE.accessDomain.
+accessDomain: access.internal
+
+dns:
+  # On each node's addresses, and behind the Service holdfast-dns on port 53.
+  enabled: true
+  port: 7953
+  service:
+    # A LoadBalancer gets a virtual IP, for resolvers outside the cluster.
+    type: ClusterIP
+    clusterIP: ""
+    annotations: {}
+
+noobaa:
+  # NooBaas are served in these namespaces, and only there may Holdfast touch StatefulSets and Secrets.
+  namespaces: [noobaa]
+  # Renders the Role and the RoleBinding in each.
+  grantRights: true
+  # Creates those that are absent, since a Role needs its namespace. No value and no uninstall deletes one.
+  createNamespaces: true
+
 # Flags of `holdfast run`, without the dashes. For example: {heartbeat: 50ms, arp-rate: 500}
 flags: {}
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,6 +36,9 @@ func TestChartNeverHarmsACRD(t *testing.T) {
 		}
 		if left := api.Kubectl("get", "daemonsets,serviceaccounts,roles,clusterroles", "-A", "-l", "app.kubernetes.io/name=holdfast", "-o", "name"); left != "" {
 			t.Errorf("the uninstall left %s", left)
+		}
+		if phase := api.Kubectl("get", "namespace", "noobaa", "-o", "jsonpath={.status.phase}"); phase != "Active" {
+			t.Errorf("NooBaa's namespace is %s", phase)
 		}
 	}
 
@@ -78,9 +82,37 @@ func TestChartValues(t *testing.T) {
 			t.Errorf("the rendered chart lacks %s", want)
 		}
 	}
-	for values, want := range map[string]string{"imgae.tag=x": "imgae", "metrics.port=70000": "port", "rollout.maxSurge=0": "maxSurge"} {
+	for values, want := range map[string]string{"imgae.tag=x": "imgae", "metrics.port=70000": "port", "rollout.maxSurge=0": "maxSurge", "flags.controllers=noobaa": "flags.controllers"} {
 		if out, err := render(values); err == nil || !strings.Contains(out, want) {
 			t.Errorf("--set %s: %v, %.200s", values, err, out)
+		}
+	}
+}
+
+func TestChartSwitchesControllersOffWithTheirRights(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct {
+		values     string
+		has, lacks []string
+	}{
+		{"installCRDs=true", []string{
+			"--controllers=accessbinding,loadbalancer,noobaa", "--dns-listen=:7953", "name: holdfast-dns", "namespace: noobaa", "name: accessbindings.devops.go17",
+		}, []string{"--default-load-balancer", "containerPort:"}},
+		{"controllers.accessbinding=false,defaultLoadBalancer=true", []string{"--controllers=loadbalancer,noobaa", "--default-load-balancer"},
+			[]string{"devops.go17", "[deployments]", "--dns-listen", "holdfast-dns"}},
+		{"controllers.noobaa=false", []string{"services/status"}, []string{"noobaa.io", "statefulsets", "kind: Namespace"}},
+		{"controllers.noobaa=false,controllers.accessbinding=false,controllers.loadbalancer=false,installCRDs=false",
+			[]string{"--controllers=\n"}, []string{"[services", "endpointslices", "[pods"}},
+		{"noobaa.namespaces={one,two}", []string{"--noobaa-namespaces=one,two", "namespace: one", `name: "two"`}, []string{"namespace: noobaa"}},
+	} {
+		out, err := exec.Command(lab.Program(t, "helm"), "template", "holdfast", lab.RepoPath(t, "deploy/chart"), "--set", test.values).CombinedOutput()
+		if err != nil {
+			t.Fatalf("--set %s: %v: %s", test.values, err, out)
+		}
+		for _, text := range slices.Concat(test.has, test.lacks) {
+			if want := slices.Contains(test.has, text); strings.Contains(string(out), text) != want {
+				t.Errorf("--set %s: the presence of %q is not %t", test.values, text, want)
+			}
 		}
 	}
 }

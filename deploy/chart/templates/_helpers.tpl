@@ -17,3 +17,21 @@ subjects:
     name: holdfast
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{/* Not empty if an object, as lookup gave it, is absent or this release's own. Takes the root and the object. */}}
+{{- define "holdfast.absentOrOurs" -}}
+{{- $release := (first .).Release }}
+{{- $owner := dig "metadata" "annotations" dict (last .) }}
+{{- $ours := and (eq (get $owner "meta.helm.sh/release-name") $release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $release.Namespace) }}
+{{- if or (not (last .)) $ours }}true{{ end }}
+{{- end }}
+
+{{- define "holdfast.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
+{{/* Not empty if there are names to answer for. */}}
+{{- define "holdfast.dns" -}}
+{{- if and .Values.dns.enabled .Values.controllers.accessbinding }}true{{ end }}
+{{- end }}

@@ -59,7 +59,23 @@ spec:
             {{- if .Values.metrics.enabled }}
             - --metrics-listen=:{{ .Values.metrics.port }}
             {{- end }}
+            {{- $controllers := list }}
+            {{- range $name, $on := .Values.controllers }}
+            {{- if $on }}{{ $controllers = append $controllers $name }}{{ end }}
+            {{- end }}
+            - --controllers={{ join "," $controllers }}
+            {{- if .Values.defaultLoadBalancer }}
+            - --default-load-balancer
+            {{- end }}
+            - --access-domain={{ .Values.accessDomain }}
+            - --noobaa-namespaces={{ join "," .Values.noobaa.namespaces }}
+            {{- if include "holdfast.dns" . }}
+            - --dns-listen=:{{ .Values.dns.port }}
+            {{- end }}
             {{- range $name, $value := .Values.flags }}
+            {{- if has $name (list "controllers" "noobaa-namespaces" "dns-listen") }}
+            {{- fail (printf "flags.%s: rights or a Service depend on it, so set controllers, noobaa.namespaces or dns instead" $name) }}
+            {{- end }}
             - {{ printf "--%s=%v" $name (ternary (int64 $value) $value (kindIs "float64" $value)) | quote }}
             {{- end }}
           env:

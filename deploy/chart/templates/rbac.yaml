@@ -19,6 +19,54 @@ rules:
   - apiGroups: [metalk8s.scality.com]
     resources: [clusterconfigs/status]
     verbs: [patch]
+  {{- $on := .Values.controllers }}
+  {{- if $on.loadbalancer }}
+  # The controller loadbalancer.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $on.accessbinding }}
+  # The controller accessbinding.
+  - apiGroups: [devops.go17]
+    resources: [accessbindings]
+    verbs: [list, watch]
+  - apiGroups: [devops.go17]
+    resources: [accessbindings/status]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
+  {{- if $on.noobaa }}
+  # The controller noobaa. Its other rights are in the namespaces that it serves.
+  - apiGroups: [noobaa.io]
+    resources: [noobaas]
+    verbs: [get, list, watch]
+  - apiGroups: [noobaa.io]
+    resources: [noobaas/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if or $on.loadbalancer $on.accessbinding $on.noobaa }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
