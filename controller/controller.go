@@ -16,10 +16,13 @@ import (
 	"k8s.io/klog/v2"
 
 	"holdfast.dev/holdfast/controller/api/metalk8s/v1alpha1"
+	"holdfast.dev/holdfast/controller/clusterconfig"
 	"holdfast.dev/holdfast/controller/internal/frame"
 	"holdfast.dev/holdfast/controller/internal/kubeapi"
 	"holdfast.dev/holdfast/controller/internal/lease"
+	"holdfast.dev/holdfast/controller/internal/loadbalancer"
 	"holdfast.dev/holdfast/controller/internal/report"
+	"holdfast.dev/holdfast/controller/zone"
 	"holdfast.dev/holdfast/vip"
 )
 
@@ -38,6 +41,8 @@ type Options struct {
 	OwnKeys bool
 	// Keys are those last in use. A missing Secret is made from them, so that the cluster stays one.
 	Keys []vip.Key
+	// Loans are the addresses last known to be assigned to Services.
+	Loans []clusterconfig.Loan
 	// Workloads chooses the controllers beside that of the ClusterConfig.
 	Workloads Workloads
 	// Status says who holds what.
@@ -56,6 +61,8 @@ type Controller struct {
 	trouble   trouble
 	frame     *frame.Frame
 	workloads []frame.Kind
+	balancer  *loadbalancer.Balancer
+	zones     []*atomic.Pointer[zone.Zone]
 
 	main      *kubeapi.Informer[*v1alpha1.ClusterConfig]
 	nodes     *kubeapi.Informer[*corev1.Node]
@@ -101,13 +108,13 @@ func (c *Controller) Run(ctx context.Context) error {
 		group.Go(func() error { return c.daemonSet.Run(ctx) })
 	}
 	group.Go(func() error {
-		c.frame.Follow(ctx, c.workloads)
+		c.runWorkloads(ctx, c.frame.Follow)
 		return nil
 	})
 	timeouts := 0
 	candidate := lease.Candidate{
 		Client: c.client.Coordination, Namespace: c.options.Namespace, Name: leaseName, Identity: c.options.NodeName,
-		Lead: c.lead,
+		Lead: c.lead, Reluctant: c.options.Workloads.Paused,
 		OnResult: func(err error) {
 			c.trouble.set(aboutLease, err)
 			if timeouts++; !errors.Is(err, context.DeadlineExceeded) {
@@ -127,7 +134,7 @@ func (c *Controller) lead(ctx context.Context, previous time.Time) {
 	defer c.setLeader(false)
 	var kinds sync.WaitGroup
 	kinds.Go(func() { c.reporter.Run(ctx, previous) })
-	kinds.Go(func() { c.frame.Lead(ctx, c.workloads) })
+	kinds.Go(func() { c.runWorkloads(ctx, c.frame.Lead) })
 	kinds.Wait()
 }
 

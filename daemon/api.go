@@ -26,9 +26,9 @@ const (
 	pathReady   = "/v1/ready"
 )
 
-// listen opens the status socket and the metrics port.
+// listen opens the status socket, the metrics port and the DNS ports.
 func (s *session) listen(ctx context.Context) (closeAll func(), err error) {
-	closeAPI, closeMetrics := func() {}, func() {}
+	closeAPI, closeMetrics, closeDNS := func() {}, func() {}, func() {}
 	listener, err := unixsock.Listen(ctx, s.options.Socket)
 	switch {
 	case diskRefuses(err):
@@ -48,7 +48,14 @@ func (s *session) listen(ctx context.Context) (closeAll func(), err error) {
 		}
 		closeMetrics = s.serve(listener, s.metrics.handler())
 	}
-	return func() { closeMetrics(); closeAPI() }, nil
+	if s.options.DNSListen != "" {
+		if closeDNS, err = s.names.Listen(ctx, s.options.DNSListen); err != nil {
+			closeMetrics()
+			closeAPI()
+			return nil, fmt.Errorf("--dns-listen: %w", err)
+		}
+	}
+	return func() { closeDNS(); closeMetrics(); closeAPI() }, nil
 }
 
 // serve returns a function that frees the listener, and gives requests under way a moment to end.

@@ -6,11 +6,14 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"holdfast.dev/holdfast/controller"
 	"holdfast.dev/holdfast/vip"
 )
 
@@ -19,6 +22,9 @@ const (
 	DefaultNamespace = "holdfast-system"
 	DefaultStateDir  = "/var/lib/holdfast"
 	DefaultSocket    = "/run/holdfast/holdfast.sock"
+
+	DefaultAccessDomain    = "access.internal"
+	DefaultNooBaaNamespace = "noobaa"
 )
 
 // Options are the flags of `holdfast run`, which docs/reference.md explains.
@@ -32,6 +38,13 @@ type Options struct {
 	Kubeconfig string
 	Namespace  string
 	DaemonSet  string
+
+	// Controllers names the workload controllers that run, out of controller.Names.
+	Controllers         []string
+	DefaultLoadBalancer bool
+	AccessDomain        string
+	NooBaaNamespaces    []string
+	DNSListen           string
 
 	NodeName    string
 	ClusterName string
@@ -103,5 +116,41 @@ func (o Options) validate() error {
 	if _, err := parseJoin(o.Join, o.GossipPort); err != nil {
 		return err
 	}
+	if err := o.validateWorkloads(); err != nil {
+		return err
+	}
 	return o.keeperOptions().Validate()
+}
+
+func (o Options) accessDomain() string {
+	return strings.ToLower(strings.TrimSuffix(o.AccessDomain, "."))
+}
+
+func (o Options) validateWorkloads() error {
+	for _, name := range o.Controllers {
+		if !slices.Contains(controller.Names(), name) {
+			return fmt.Errorf("--controllers: there is no controller %q; choose among %s, or pass an empty list", name, strings.Join(controller.Names(), ", "))
+		}
+	}
+	for _, name := range o.NooBaaNamespaces {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return fmt.Errorf("--noobaa-namespaces: %q is not a valid name for a namespace", name)
+		}
+	}
+	invalid := func(label string) bool { return len(validation.IsDNS1123Label(label)) > 0 }
+	if domain := o.accessDomain(); slices.Contains(o.Controllers, controller.AccessBinding) &&
+		(len(domain) > validation.DNS1123SubdomainMaxLength || slices.ContainsFunc(strings.Split(domain, "."), invalid)) {
+		return fmt.Errorf("--access-domain %q: must be a domain name, such as %s", o.AccessDomain, DefaultAccessDomain)
+	}
+	if o.DNSListen == "" {
+		return nil
+	}
+	if o.fileMode() {
+		return errors.New("--dns-listen and --config exclude each other: the names come from Kubernetes")
+	}
+	_, port, _ := net.SplitHostPort(o.DNSListen) // on failure the port is empty
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return fmt.Errorf("--dns-listen %q: must be HOST:PORT or :PORT, with a port between 1 and 65535", o.DNSListen)
+	}
+	return nil
 }

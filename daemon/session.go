@@ -10,6 +10,7 @@ import (
 
 	"holdfast.dev/holdfast/controller"
 	"holdfast.dev/holdfast/controller/clusterconfig"
+	"holdfast.dev/holdfast/daemon/internal/nameserver"
 	"holdfast.dev/holdfast/daemon/internal/store"
 	"holdfast.dev/holdfast/daemon/internal/succession"
 	"holdfast.dev/holdfast/healthcheck"
@@ -25,6 +26,8 @@ type session struct {
 	checker    *healthcheck.Checker
 	controller *controller.Controller // nil in file mode
 	saver      *saver
+	names      *nameserver.Server
+	safeUntil  time.Time // when the workload controllers may start; fixed before they exist
 	history    history
 	running    atomic.Pointer[vip.Keeper] // nil while there is none
 
@@ -77,7 +80,7 @@ func newSession(p *process, turn *succession.Turn) *session {
 		calls: make(chan call), stopping: make(chan struct{}), stopped: make(chan struct{}),
 		verdictChanged: newSignal(), clusterChanged: newSignal(), release: newSignal(), peerSpoke: newSignal(),
 	}
-	s.saver = newSaver(s)
+	s.saver, s.names = newSaver(s), nameserver.New(p.log)
 	s.join, _ = parseJoin(p.options.Join, p.options.GossipPort) // validated
 	s.checker = healthcheck.New(healthcheck.Options{
 		OnProbe: p.metrics.observeProbe,
@@ -99,6 +102,8 @@ func (s *session) run(ctx context.Context) (cause, err error) {
 	helpers, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopHelpers()
 	s.restore()
+	s.countDeaths()
+	s.names.SetZones(s.state.Zones)
 	closeListeners, err := s.listen(helpers)
 	if err != nil {
 		return nil, err
@@ -107,6 +112,7 @@ func (s *session) run(ctx context.Context) (cause, err error) {
 	if err := s.startSources(helpers); err != nil {
 		return nil, err
 	}
+	s.readZones()
 	s.stragglers.Go(func() { s.checker.Run(helpers) })
 	s.saver.start(helpers)
 	s.session.Store(s)
@@ -122,7 +128,7 @@ func (s *session) run(ctx context.Context) (cause, err error) {
 	close(s.stopped)
 	stopHelpers()
 
-	s.state.History = s.history.list()
+	s.state.History, s.state.Deaths = s.history.list(), store.Deaths{}
 	if s.released && s.cluster.Uninstalling {
 		s.state = store.State{History: s.state.History} // a later install starts afresh
 	}
@@ -148,6 +154,7 @@ func (s *session) loop(ctx, helpers context.Context) (cause, err error) {
 			s.bindStale = s.bindStale || s.binding.provisional
 		case <-s.clusterChanged:
 			s.readCluster(helpers)
+			s.readZones()
 		case <-s.peerSpoke:
 			s.readPeerConfig(helpers)
 		case <-s.keeper.ended():

@@ -27,6 +27,8 @@ const (
 	WarningStoreNewer         vip.WarningCode = "store-newer"
 	WarningStoreUnwritable    vip.WarningCode = "store-unwritable"
 	WarningReplaceUnavailable vip.WarningCode = "replace-unavailable"
+	WarningControllerBlocked  vip.WarningCode = "controller-blocked"
+	WarningSafeMode           vip.WarningCode = "safe-mode"
 )
 
 // maxProblems bounds the warnings about one config.
@@ -38,7 +40,7 @@ func warning(code vip.WarningCode, format string, arguments ...any) vip.Warning 
 
 // refreshWarnings logs each warning when it appears, and each code when it clears.
 func (s *session) refreshWarnings() {
-	warnings := slices.Concat(s.configWarnings(), s.peeringWarnings(), s.checkWarnings(), s.storeWarnings())
+	warnings := slices.Concat(s.configWarnings(), s.peeringWarnings(), s.checkWarnings(), s.storeWarnings(), s.controllerWarnings())
 	present := map[vip.WarningCode]bool{}
 	for _, w := range warnings {
 		present[w.Code] = true
@@ -110,7 +112,7 @@ func (s *session) peeringWarnings() (warnings []vip.Warning) {
 // checkWarnings leaves out the implicit check, which fails on every node of a cluster without that ingress.
 func (s *session) checkWarnings() (warnings []vip.Warning) {
 	for _, plan := range s.plan {
-		if result := s.checker.Result(plan.Check); result.Verdict == healthcheck.Unhealthy && !plan.Implicit && plan.Pool.Fit != vip.Excluded {
+		if result := s.checker.Result(plan.Check); result.Verdict == healthcheck.Unhealthy && !plan.Implicit && !plan.Local && plan.Pool.Fit != vip.Excluded {
 			warnings = append(warnings, warning(WarningCheckFailing,
 				"pool %q: %s fails on this node, which holds its addresses only while no node passes; repair the service or the pool's healthcheck",
 				plan.Pool.Name, plan.Check))

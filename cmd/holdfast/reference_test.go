@@ -115,7 +115,7 @@ func TestDocsListEveryFlagAndItsDefault(t *testing.T) {
 	run, others := map[string]string{}, map[string]string{}
 	for _, cmd := range newRootCommand().Commands() {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			name, value := "--"+flag.Name, strings.TrimSuffix(flag.DefValue, "[]")
+			name, value := "--"+flag.Name, strings.Trim(flag.DefValue, "[]")
 			switch {
 			case cmd.Name() == "run":
 				run[name] = value

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"holdfast.dev/holdfast/controller"
 	"holdfast.dev/holdfast/daemon"
 	"holdfast.dev/holdfast/vip"
 )
@@ -48,6 +49,11 @@ func addDaemonFlags(cmd *cobra.Command, o *daemon.Options) {
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig `file`; the pod's service account by default")
 	flags.StringVar(&o.Namespace, "namespace", daemon.DefaultNamespace, "namespace of the key Secret and the Lease")
 	flags.StringVar(&o.DaemonSet, "daemonset", "", "`name` of the DaemonSet that runs this process; deleting it releases the addresses")
+	flags.StringSliceVar(&o.Controllers, "controllers", controller.Names(), "workload controllers to run, as `name,...`; empty for none")
+	flags.BoolVar(&o.DefaultLoadBalancer, "default-load-balancer", false, "also serve LoadBalancer Services that name no class")
+	flags.StringVar(&o.AccessDomain, "access-domain", daemon.DefaultAccessDomain, "`domain` of the AccessBindings' names")
+	flags.StringSliceVar(&o.NooBaaNamespaces, "noobaa-namespaces", []string{daemon.DefaultNooBaaNamespace}, "namespaces in which NooBaas are served, as `name,...`")
+	flags.StringVar(&o.DNSListen, "dns-listen", "", "answer DNS queries at `host:port`, over UDP and TCP; off unless set")
 	flags.StringVar(&o.NodeName, "node-name", strings.ToLower(hostname), "this node's `name`")
 	flags.StringToStringVar(&o.NodeLabels, "node-labels", nil, "this node's labels as `k=v,...`, with --config")
 	flags.Var((*addressFlag)(&o.BindAddress), "bind-address", "address for gossip, never a virtual IP; by default the Node's InternalIP, or the one towards --join")

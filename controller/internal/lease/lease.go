@@ -22,6 +22,9 @@ const (
 	duration       = 7 * time.Second
 	requestTimeout = 3 * time.Second
 	releaseTimeout = time.Second
+
+	// reluctantAnnotation names a holder that any willing candidate may replace at once.
+	reluctantAnnotation = "holdfast.dev/reluctant-holder"
 )
 
 // Candidate competes for a Lease.
@@ -33,6 +36,8 @@ type Candidate struct {
 	Lead func(ctx context.Context, previous time.Time)
 	// OnResult gets the outcome of each regular request, so it doubles as a probe of the server.
 	OnResult func(error)
+	// Reluctant, if set, says that this candidate cannot do all the work, and should lead only while no other can.
+	Reluctant func() bool
 
 	lease *coordinationv1.Lease // as last read or written
 	// All times are by the local clock.
@@ -100,10 +105,11 @@ func (c *Candidate) step(ctx context.Context) error {
 			return err
 		}
 	}
-	previous := holder(c.lease)
+	previous, reluctant := holder(c.lease), c.Reluctant != nil && c.Reluctant()
 	if previous != "" && previous != c.Identity {
 		c.renewed = time.Time{}
-		if time.Since(c.changed) < time.Duration(ptr.Deref(c.lease.Spec.LeaseDurationSeconds, 0))*time.Second {
+		offered := !reluctant && c.lease.Annotations[reluctantAnnotation] == previous
+		if !offered && time.Since(c.changed) < time.Duration(ptr.Deref(c.lease.Spec.LeaseDurationSeconds, 0))*time.Second {
 			return nil
 		}
 	}
@@ -113,6 +119,9 @@ func (c *Candidate) step(ctx context.Context) error {
 	if previous != c.Identity {
 		next.Spec.AcquireTime = &now
 		next.Spec.LeaseTransitions = new(ptr.Deref(next.Spec.LeaseTransitions, -1) + 1)
+	}
+	if delete(next.Annotations, reluctantAnnotation); reluctant {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, reluctantAnnotation, c.Identity)
 	}
 	next.Spec.HolderIdentity, next.Spec.RenewTime = &c.Identity, &now
 	next.Spec.LeaseDurationSeconds = new(int32(duration / time.Second))

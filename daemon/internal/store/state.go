@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"holdfast.dev/holdfast/controller/clusterconfig"
+	"holdfast.dev/holdfast/controller/zone"
 	"holdfast.dev/holdfast/vip"
 )
 
@@ -22,6 +23,11 @@ type State struct {
 	Bind   netip.Addr `json:"bind"`
 	Drain  Drain      `json:"drain"`
 	Memory vip.Memory `json:"memory"`
+	// Loans are the addresses assigned to Services, in order.
+	Loans []clusterconfig.Loan `json:"loans,omitempty"`
+	// Zones has the DNS names last known.
+	Zones  []zone.Zone `json:"zones,omitempty"`
+	Deaths Deaths      `json:"deaths,omitzero"`
 	// History is oldest first.
 	History []vip.Move `json:"history"`
 }
@@ -43,7 +49,8 @@ type Drain struct {
 func (s *State) records() map[string]any {
 	return map[string]any{
 		"config": &s.Config, "node": &s.Node, "keys": &s.Keys, "bind": &s.Bind,
-		"drain": &s.Drain, "memory": &s.Memory, "history": &s.History,
+		"drain": &s.Drain, "memory": &s.Memory, "history": &s.History, "loans": &s.Loans,
+		"zones": &s.Zones, "deaths": &s.Deaths,
 	}
 }
 
