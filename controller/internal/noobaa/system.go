@@ -75,9 +75,9 @@ func (s *system) watch(ctx context.Context) bool {
 		}
 		s.env.Go(func() error { s.followPools(ctx); return nil })
 	}
-	ctx, cancel := context.WithTimeout(ctx, syncPatience)
+	patience, cancel := context.WithTimeout(ctx, syncPatience)
 	defer cancel()
-	return frame.WaitSynced(ctx, s.statefulSets, s.services, s.claims, s.pods, s.secrets[serverSecret], s.secrets[operatorSecret], s.secrets[adminSecret])
+	return frame.WaitSynced(patience, s.statefulSets, s.services, s.claims, s.pods, s.secrets[serverSecret], s.secrets[operatorSecret], s.secrets[adminSecret])
 }
 
 func (s *system) followPools(ctx context.Context) {

@@ -13,16 +13,15 @@ import (
 	"k8s.io/utils/ptr"
 
 	"holdfast.dev/holdfast/controller/internal/frame"
+	"holdfast.dev/holdfast/controller/internal/loadbalancer"
 )
-
-const vipClass = "holdfast.dev/vip"
 
 // errReplacing means that an object is on its way out. Its deletion prompts the next pass.
 var errReplacing = errors.New("is being replaced")
 
 // lacksClass says that a Service is to be given our class. One with source ranges is not: it would lose them on the way.
 func (s *system) lacksClass(live *corev1.Service) bool {
-	return live != nil && ptr.Deref(live.Spec.LoadBalancerClass, "") != vipClass && len(live.Spec.LoadBalancerSourceRanges) == 0 && s.options.NeedsClass()
+	return live != nil && ptr.Deref(live.Spec.LoadBalancerClass, "") != loadbalancer.Class && len(live.Spec.LoadBalancerSourceRanges) == 0 && s.options.NeedsClass()
 }
 
 // applyService leaves a Service to the cluster's default load balancer until a pool lends addresses.
@@ -39,9 +38,9 @@ func (s *system) applyService(ctx context.Context, owner corev1.ObjectReference,
 		}}); err != nil {
 			return nil, fmt.Errorf("changing the class of the Service %s: %w", desired.Name, err)
 		}
-		desired.Spec.LoadBalancerClass = new(vipClass)
+		desired.Spec.LoadBalancerClass = new(loadbalancer.Class)
 	case lacksClass || live == nil && s.options.NeedsClass():
-		desired.Spec.LoadBalancerClass = new(vipClass)
+		desired.Spec.LoadBalancerClass = new(loadbalancer.Class)
 	case live != nil:
 		desired.Spec.LoadBalancerClass = live.Spec.LoadBalancerClass
 	}
