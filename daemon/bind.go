@@ -122,7 +122,7 @@ func (s *session) chooseBinding() (binding, error) {
 	}
 	facts := bindFacts{
 		flag: s.options.BindAddress, nodeIP: s.node.IP, previous: s.state.Bind, running: s.keeper != nil,
-		pooled: s.document.Addresses(),
+		pooled: s.virtualIPs(),
 		host:   host, routeTo: hostnet.RouteTo, defaultRoute: hostnet.DefaultRoute,
 	}
 	for _, host := range s.join {

@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"context"
+	"net/netip"
 	"reflect"
+	"slices"
 	"time"
 
 	"holdfast.dev/holdfast/controller"
@@ -21,8 +23,8 @@ const (
 func (s *session) newController() (*controller.Controller, error) {
 	return controller.New(controller.Options{
 		Kubeconfig: s.options.Kubeconfig, Namespace: s.options.Namespace, DaemonSet: s.options.DaemonSet,
-		NodeName: s.options.NodeName, OwnKeys: s.options.KeyFile != "", Keys: s.keys,
-		Status: s.keeperStatus, OnChange: s.clusterChanged.raise, Log: s.log,
+		NodeName: s.options.NodeName, OwnKeys: s.options.KeyFile != "", Keys: s.keys, Loans: s.state.Loans,
+		Status: s.keeperStatus, OnChange: s.clusterChanged.raise, Log: s.log, Workloads: s.workloads(),
 	})
 }
 
@@ -30,6 +32,7 @@ func (s *session) followCluster(ctx context.Context) (err error) {
 	if s.controller, err = s.newController(); err != nil {
 		return err
 	}
+	s.readLoans()
 	if s.source == SourceStore {
 		s.log.Info("config applied", "source", s.source, "version", describeVersion(s.document.Version), "addresses", len(s.document.Addresses()))
 	}
@@ -55,6 +58,7 @@ func (s *session) readCluster(ctx context.Context) {
 			s.saver.now.raise()
 		}
 	}
+	s.readLoans()
 	s.weighInformer(ctx)
 }
 
@@ -74,6 +78,32 @@ func (s *session) uninstalling() bool {
 			return s.cluster.Uninstalling
 		}
 	}
+}
+
+func (s *session) readLoans() {
+	if loans := s.controller.Loans(); !slices.Equal(loans, s.state.Loans) {
+		s.state.Loans = loans
+		s.saver.soon.raise()
+	}
+}
+
+// loans are Services' addresses. A file has none, whatever an earlier run has stored.
+func (s *session) loans() []clusterconfig.Loan {
+	if s.controller == nil {
+		return nil
+	}
+	return s.state.Loans
+}
+
+// virtualIPs returns every address that is served.
+func (s *session) virtualIPs() []netip.Addr {
+	addresses, lenders := s.document.Addresses(), s.document.Lenders()
+	for _, loan := range s.loans() {
+		if lenders.Of(loan.Address) != "" {
+			addresses = append(addresses, loan.Address)
+		}
+	}
+	return addresses
 }
 
 func (s *session) readPeerConfig(ctx context.Context) {

@@ -47,6 +47,9 @@ func (s *session) reconcile(ctx context.Context) error {
 			s.binding, s.bindStale = binding, false
 		}
 	}
+	if s.source == SourceKubernetes { // a stored config may be long out of date
+		s.controller.LendFrom(s.document)
+	}
 	config := s.planPools()
 
 	bind := s.binding.address
@@ -91,7 +94,7 @@ func (s *session) planPools() *vip.Config {
 	node.Drain = s.drain().annotation()
 	previous := s.targets()
 	var again time.Time
-	s.plan, again = clusterconfig.Plan(s.document, node, time.Now())
+	s.plan, again = clusterconfig.Plan(s.document, node, time.Now(), s.loans()...)
 	if !again.IsZero() && !s.binding.provisional {
 		s.replan.Reset(time.Until(again))
 	}

@@ -82,6 +82,7 @@ func TestWritesOnlyOnChange(t *testing.T) {
 	s := New(t.TempDir() + "/new")
 	expect(t, s.Load, State{})
 	state := sample()
+	state.Loans = []clusterconfig.Loan{{Address: netip.MustParseAddr("192.0.2.200"), Local: "shop/web", Elsewhere: true}}
 	must(t, s.Save(state))
 	expect(t, s.Load, state)
 	if info, err := os.Stat(s.path); err != nil || info.Mode().Perm() != 0o600 {
