@@ -35,7 +35,7 @@ func run() error {
 	flag.IntVar(&s.sideBySide, "side-by-side", 24, "how many labs that mostly wait may run at once")
 	flag.DurationVar(&s.endurance, "endurance", 10*time.Minute, "length of the rows on loss and saturation")
 	flag.DurationVar(&s.idle, "idle", 40*time.Second, "time over which idle cost is averaged")
-	flag.BoolVar(&s.publish, "publish", false, "also put the table in docs/benchmarks.md and the chart in docs/failover.svg")
+	flag.BoolVar(&s.publish, "publish", false, "also put the rows that run in docs/benchmarks.md, which keeps the others, and the chart in docs/failover.svg")
 	flag.StringVar(&s.out, "out", "bin/bench", "`folder` for the table, the chart, every sample and the logs of failed trials")
 	names := flag.String("rows", "", "comma-separated `names` of the rows to run (default all)")
 	skipped := flag.String("skip", "", "comma-separated `names` of rows to leave out")
@@ -54,9 +54,6 @@ func run() error {
 			fmt.Printf("%-18s %s\n", r.name, r.event)
 		}
 		return nil
-	}
-	if s.publish && *names+*skipped != "" {
-		return errors.New("-publish replaces the whole table, so it needs all rows")
 	}
 
 	lab.Enter()
@@ -102,7 +99,8 @@ func pick(rows []row, names, skipped string) ([]row, error) {
 
 func report(rows []row, measured results, s settings, took time.Duration) error {
 	table, missed := renderTable(rows, measured)
-	text := describeRun(s, took) + "\n\n" + table
+	run := describeRun(s, took)
+	text := run + "\n\n" + table
 	fmt.Print("\n", text)
 	chart := renderChart(measured)
 	files := map[string]string{
@@ -112,10 +110,7 @@ func report(rows []row, measured results, s settings, took time.Duration) error 
 	}
 	var err error
 	if s.publish {
-		var page string
-		if page, err = withFigures("docs/benchmarks.md", text); err == nil {
-			files["docs/benchmarks.md"], files["docs/failover.svg"] = page, chart
-		}
+		err = publish(files, allRows(s), rows, run, table, chart)
 	}
 	for path, content := range files {
 		err = errors.Join(err, os.WriteFile(path, []byte(content), 0o644))
@@ -127,17 +122,22 @@ func report(rows []row, measured results, s settings, took time.Duration) error 
 	return err
 }
 
-// withFigures returns the page with the text between its two markers replaced.
-func withFigures(path, figures string) (string, error) {
-	const begin, end = "<!-- begin figures -->\n", "<!-- end figures -->"
-	page, err := os.ReadFile(path)
+// publish adds the page to the files to write, and the chart if all its rows have run.
+func publish(files map[string]string, all, ran []row, run, table, chart string) error {
+	const path = "docs/benchmarks.md"
+	before, err := os.ReadFile(path)
 	if err != nil {
-		return "", err
+		return err
 	}
-	head, rest, _ := strings.Cut(string(page), begin)
-	_, tail, found := strings.Cut(rest, end)
-	if !found {
-		return "", fmt.Errorf("%s lacks the markers %q and %q", path, begin, end)
+	page, err := withFigures(string(before), all, ran, run, table)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	return head + begin + figures + end + tail, nil
+	files[path] = page
+	if !slices.ContainsFunc(panels(), func(p panel) bool {
+		return !slices.ContainsFunc(ran, func(r row) bool { return r.name == p.row })
+	}) {
+		files["docs/failover.svg"] = chart
+	}
+	return nil
 }

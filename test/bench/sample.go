@@ -29,6 +29,11 @@ var (
 	placeEach    = metric{"placing", "µs an address"}
 	failoverEach = metric{"failover", "µs an address"}
 	memoryEach   = metric{"memory", "KiB an address"}
+	firstAnswer  = metric{"first answered ARP", "ms"}
+	allCreated   = metric{"all created", "s"}
+	allAssigned  = metric{"all assigned", "s"}
+	allHeld      = metric{"all held", "s"}
+	doubled      = metric{"addresses given twice", ""}
 	stall        = metric{"client's longest pause", "ms"}
 )
 
@@ -95,6 +100,13 @@ func atMost(m metric, limit float64) target {
 	return target{
 		strings.TrimSpace(fmt.Sprintf("%s ≤ %g %s", m.name, limit, m.unit)),
 		func(own outcome, _ results) (bool, string) { return own.worst(m) <= limit, number(own.worst(m)) },
+	}
+}
+
+func medianAtMost(m metric, limit float64) target {
+	return target{
+		fmt.Sprintf("median ≤ %g %s", limit, m.unit),
+		func(own outcome, _ results) (bool, string) { return own.median(m) <= limit, number(own.median(m)) },
 	}
 }
 

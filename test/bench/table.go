@@ -13,9 +13,14 @@ import (
 	"time"
 )
 
+const (
+	tableHeader = "| Event | Program | Median / worst | Samples | Client's longest pause | Target |\n|---|---|---|---|---|---|\n"
+	missedMark  = "**MISSED**"
+)
+
 func renderTable(rows []row, measured results) (table string, missed []string) {
 	var text strings.Builder
-	text.WriteString("| Event | Program | Median / worst | Samples | Client's longest pause | Target |\n|---|---|---|---|---|---|\n")
+	text.WriteString(tableHeader)
 	for _, r := range rows {
 		verdicts, met := judge(r, measured)
 		if !met {
@@ -43,8 +48,11 @@ func renderTable(rows []row, measured results) (table string, missed []string) {
 			event, verdicts = "", ""
 		}
 	}
-	fmt.Fprintf(&text, "\n%d of %d rows meet all their targets.\n", len(rows)-len(missed), len(rows))
-	return text.String(), missed
+	return text.String() + tally(len(rows)-len(missed), len(rows)), missed
+}
+
+func tally(met, rows int) string {
+	return fmt.Sprintf("\n%d of %d rows meet all their targets.\n", met, rows)
 }
 
 // judge takes a trial that failed to run as a miss, since it may be the worst one.
@@ -53,14 +61,14 @@ func judge(r row, measured results) (verdicts string, allMet bool) {
 	allMet = own.failed == 0
 	var parts []string
 	if !allMet {
-		parts = append(parts, "every trial completes: **MISSED**")
+		parts = append(parts, "every trial completes: "+missedMark)
 	}
 	for _, t := range r.targets {
 		met, found := t.check(own, measured)
 		if met {
 			parts = append(parts, t.text+": met")
 		} else {
-			parts = append(parts, fmt.Sprintf("%s: **MISSED** (%s)", t.text, found))
+			parts = append(parts, fmt.Sprintf("%s: %s (%s)", t.text, missedMark, found))
 			allMet = false
 		}
 	}
