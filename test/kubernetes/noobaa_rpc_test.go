@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	noobaav1 "holdfast.dev/holdfast/controller/api/noobaa/v1alpha1"
+	"holdfast.dev/holdfast/test/internal/lab"
 	"holdfast.dev/holdfast/test/internal/noobaacore"
 )
 
@@ -33,12 +34,13 @@ func TestNooBaaInterrupted(t *testing.T) {
 		{"failed-login", "create_auth", noobaacore.Fail, "Configuring", 1},
 		{"failed-list", "list_accounts", noobaacore.Fail, "Configuring", 1},
 	}
-	namespaces := []string{"noobaa"}
+	namespaces := []string{"noobaa", withoutRights}
 	for _, c := range cases {
 		namespaces = append(namespaces, c.namespace)
 	}
 	stores := startObjectStores(t, namespaces...)
-	healthy, stores := stores[0], stores[1:]
+	healthy, inherited, stores := stores[0], stores[1], stores[2:]
+	inherited.create()
 
 	healthy.step("a system is stuck at each call")
 	passwords := map[string]string{}
@@ -68,7 +70,7 @@ func TestNooBaaInterrupted(t *testing.T) {
 	for _, s := range stores {
 		s.core.SetFaults(nil) // the calls that hang go on hanging
 	}
-	healthy.moveLease()
+	healthy.moveLease((*lab.Daemon).Kill)
 	for i, s := range stores {
 		s.eventually(s.isReady, s.adminWorks)
 		if s.core.System().Password != passwords[s.namespace] || s.core.Calls("create_system") != cases[i].creations {
@@ -95,5 +97,35 @@ func TestNooBaaInterrupted(t *testing.T) {
 	restartPod(func(system *noobaacore.System) { *system = noobaacore.System{} })
 	s.eventually(s.isReady, s.adminWorks)
 	s.wantNoLeak()
-	s.nothingForbidden()
+
+	inherited.testInheritance()
+}
+
+func (s *objectStore) testInheritance() {
+	s.step("a listed namespace without rights says so")
+	s.eventually(s.is("Verifying", "TemporaryError", "missing right"), s.hasEvent("Warning", "TemporaryError", s.namespace))
+
+	s.step("with them, a system of the original operator carries on")
+	owner := fmt.Sprintf(`"labels":{"app":"noobaa"},"ownerReferences":[{"apiVersion":"noobaa.io/v1alpha1","kind":"NooBaa","name":"noobaa","uid":%q,"controller":true}]`,
+		s.noobaa().UID)
+	s.post(s.path("secrets", ""), `{"metadata":{"name":"noobaa-server",%s},"stringData":{"jwt":"the old jwt","server_secret":"0a0b0c0d"}}`, owner)
+	s.post(s.path("secrets", ""), `{"metadata":{"name":"noobaa-operator",%s},"stringData":{"email":"admin@noobaa.io","password":"the old password"}}`, owner)
+	s.post(s.path("statefulsets", ""), `{"metadata":{"name":"noobaa-core",%s},"spec":{"serviceName":"noobaa-mgmt",
+		"selector":{"matchLabels":{"noobaa-core":"noobaa"}},"volumeClaimTemplates":[{"metadata":{"name":"logdir"},"spec":%[2]s},{"metadata":{"name":"mongo-datadir"},"spec":%[2]s}],
+		"template":{"metadata":{"labels":{"noobaa-core":"noobaa"}},"spec":{"serviceAccountName":"noobaa-operator","tolerations":[{"operator":"Exists"}],
+		"containers":[{"name":"noobaa-server","image":"old"}]}}}}`, owner, `{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}`)
+	s.core.SetSystem(noobaacore.System{Name: "noobaa", Email: "admin@noobaa.io", Password: "the old password", AccessKey: "old access", SecretKey: "old secret"})
+	s.startPod()
+	uid := s.statefulSet().UID
+	s.post(s.path("resourcequotas", ""), `{"metadata":{"name":"none"},"spec":{"hard":{"services":"0"}}}`)
+	s.patch(s.path("resourcequotas", "none/status"), `{"status":{"hard":{"services":"0"},"used":{"services":"0"}}}`)
+	s.grantRights()
+	s.eventually(s.is("Creating", "TemporaryError", "exceeded quota"))
+	s.remove("resourcequotas", "none")
+	s.eventually(s.isReady, s.adminWorks, s.ownedByIt)
+	set := s.statefulSet()
+	pod := set.Spec.Template.Spec
+	s.must(noDifference([]any{uid, "default", 0, "the old jwt", 0}, func() []any {
+		return []any{set.UID, pod.ServiceAccountName, len(pod.Tolerations), s.secrets()["noobaa-server/jwt"], s.core.Calls("create_system")}
+	})())
 }

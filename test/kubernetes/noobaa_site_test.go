@@ -31,16 +31,25 @@ type objectStore struct {
 	pod             *lab.Host
 }
 
+const withoutRights = "without-rights"
+
+func (s *objectStore) grantRights() {
+	s.t.Helper()
+	rights, err := os.ReadFile(lab.RepoPath(s.t, "deploy/noobaa-rights.yaml"))
+	s.must(err)
+	s.api.Apply(strings.ReplaceAll(string(rights), "namespace: noobaa", "namespace: "+s.namespace))
+}
+
 // startObjectStores starts daemons that serve the namespaces, and makes no NooBaa yet.
 func startObjectStores(t *testing.T, namespaces ...string) (stores []*objectStore) {
 	c := newCluster(t, ourCRD(t))
-	rights, err := os.ReadFile(lab.RepoPath(t, "deploy/noobaa-rights.yaml"))
-	c.must(err)
 	for _, name := range namespaces {
 		s := &objectStore{cluster: c, namespace: name, name: "noobaa", core: &noobaacore.Core{}, pod: c.AddHost("pod-" + name)}
 		s.post("/api/v1/namespaces", `{"metadata":{"name":%q}}`, name)
 		s.post(s.path("serviceaccounts", ""), `{"metadata":{"name":"default"}}`)
-		c.api.Apply(strings.ReplaceAll(string(rights), "namespace: noobaa", "namespace: "+name))
+		if name != withoutRights {
+			s.grantRights()
+		}
 		t.Cleanup(s.core.Serve(func(address string) net.Listener { return s.pod.Listen("tcp4", address) }))
 		stores = append(stores, s)
 	}
@@ -256,11 +265,11 @@ func (s *objectStore) wantText(text string, parts ...string) {
 	}
 }
 
-// moveLease stops the Lease's holder until another has it.
-func (s *objectStore) moveLease() {
+// moveLease ends the Lease's holder, and starts it again once another has it.
+func (s *objectStore) moveLease(end func(*lab.Daemon)) {
 	s.t.Helper()
 	old := s.leaseHolder()
-	s.On(old).Stop()
+	end(s.On(old))
 	s.eventually(func() error {
 		if holder := s.leaseHolder(); holder == nil || holder == old {
 			return fmt.Errorf("the Lease is with %v", holder)

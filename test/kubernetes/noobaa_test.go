@@ -58,7 +58,7 @@ func TestNooBaaLife(t *testing.T) {
 	s.step("a steady system is not written to, nor by the next holder of the Lease")
 	s.eventually(s.isReady, s.onlyLeaseWritten)
 	version, calls := s.noobaa().ResourceVersion, s.core.Calls("list_accounts")
-	s.moveLease()
+	s.moveLease(func(d *lab.Daemon) { d.Stop() })
 	s.eventually(s.called("list_accounts", calls+1), s.onlyLeaseWritten)
 	s.must(noDifference(version, func() string { return s.noobaa().ResourceVersion })())
 	s.must(noDifference(credentials, s.secrets)())
@@ -198,6 +198,7 @@ func (s *objectStore) testBadInput() {
 		{`{"coreResources":{"requests":{"cpu":"lots"}}}`, "InvalidSpec", "spec.coreResources.requests.cpu"},
 		{`{"coreResources":{"limits":{"cpu":"1e999999999"}}}`, "InvalidSpec", "spec.coreResources.limits.cpu"},
 		{`{"mongoResources":{"request":{}}}`, "InvalidSpec", `spec.mongoResources: unknown field "request"`},
+		{`{"mongoResources":{"limits":{"hugepages-2Mi":"2Mi"}}}`, "InvalidSpec", "the API server refuses the pod"},
 		{`{"imagePullSecret":{"name":5}}`, "InvalidSpec", "spec.imagePullSecret"},
 		{`{"tolerations":[{"operator":"Exists"},{"key":"a","effect":"Never"}]}`, "InvalidSpec", "spec.tolerations[1].effect"},
 	} {

@@ -28,7 +28,9 @@ const (
 )
 
 var (
-	versionTag = regexp.MustCompile(`^v?0*(\d+)(\.\d+)*(-.+)?$`)
+	// sharedResources may be requested below their limit, unlike huge pages and devices.
+	sharedResources = []string{"cpu", "memory", "ephemeral-storage"}
+	versionTag      = regexp.MustCompile(`^v?0*(\d+)(\.\d+)*(-.+)?$`)
 	// Parsing or comparing a quantity takes time and memory by the size of its exponent.
 	hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 )
@@ -132,17 +134,20 @@ func readResources(field string, raw *runtime.RawExtension, defaultMemoryLimit s
 	limits, limitsErr := readQuantities(field+".limits", written.Limits)
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		request := requests[name]
-		if limit, limited := limits[name]; limited && request.Cmp(limit) > 0 {
+		switch limit, limited := limits[name]; {
+		case limited && request.Cmp(limit) > 0:
 			err = cmp.Or(err, invalid(field+".requests."+string(name), "%s is above the limit of %s", &request, &limit))
+		case !slices.Contains(sharedResources, string(name)) && !request.Equal(limit):
+			err = cmp.Or(err, invalid(field+".requests."+string(name), "needs an equal limit"))
 		}
 	}
-	return corev1.ResourceRequirements{Requests: requests, Limits: limits}, cmp.Or(err, requestsErr, limitsErr)
+	return corev1.ResourceRequirements{Requests: requests, Limits: limits}, cmp.Or(requestsErr, limitsErr, err)
 }
 
 func readQuantities(field string, written map[string]json.RawMessage) (corev1.ResourceList, error) {
 	list := corev1.ResourceList{}
 	for _, name := range slices.Sorted(maps.Keys(written)) {
-		known := slices.Contains([]string{"cpu", "memory", "ephemeral-storage"}, name) || strings.HasPrefix(name, "hugepages-") || strings.Contains(name, "/")
+		known := slices.Contains(sharedResources, name) || strings.HasPrefix(name, "hugepages-") || strings.Contains(name, "/")
 		if !known || len(validation.IsQualifiedName(name)) > 0 {
 			return nil, invalid(field, "%.100q is not a resource of containers, such as cpu or memory", name)
 		}

@@ -21,7 +21,7 @@ func TestCoreImages(t *testing.T) {
 		"noobaa/noobaa-core": "custom", "noobaa/noobaa-core:master": "custom", "noobaa/noobaa-core" + digest: "custom",
 		"example.com:5000/noobaa/noobaa-core:4": "custom",
 		"noobaa/noobaa-core:4.99":               "InvalidImageVersion", "noobaa/noobaa-core:50": "InvalidImageVersion", "noobaa/noobaa-core:6" + digest: "InvalidImageVersion",
-		"noobaa/Core": "InvalidImage", " core": "InvalidImage", "core:$(X)": "InvalidImage", "core@sha256:0": "InvalidImage",
+		"noobaa/Core": "InvalidImage", "my core": "InvalidImage", "core:$(X)": "InvalidImage", "core@sha256:0": "InvalidImage",
 	} {
 		custom, err := checkCoreImage(image)
 		r, _ := errors.AsType[rejection](err)
@@ -43,6 +43,7 @@ func TestBadSpecsNameTheirField(t *testing.T) {
 		`{"coreResources":{"requests":{"cpu":{}}}}`:                     "spec.coreResources.requests.cpu:",
 		`{"coreResources":{"requests":{"cpu":"1e-999999999"}}}`:         "spec.coreResources.requests.cpu:",
 		`{"mongoResources":{"limits":{"ram":"1Gi"}}}`:                   `spec.mongoResources.limits: "ram"`,
+		`{"coreResources":{"requests":{"example.com/gpu":1}}}`:          "spec.coreResources.requests.example.com/gpu: needs an equal limit",
 		`{"mongoResources":{"limits":[]}}`:                              "spec.mongoResources:",
 		`{"imagePullSecret":{"name":"A B"}}`:                            "spec.imagePullSecret.name:",
 		`{"tolerations":[{}]}`:                                          "spec.tolerations[0].key:",

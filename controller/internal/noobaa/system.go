@@ -40,14 +40,16 @@ type system struct {
 
 	setup   *setup
 	written *appsv1.StatefulSet
-	refusal refusal
+	// refusal is the API server's verdict on the refused attempt, kept so that it is not asked again and again.
+	refused attempt
+	refusal error
 }
 
-// refusal is the API server's verdict on a spec, kept so that it is not asked again and again.
-type refusal struct {
+// attempt is a spec, applied over a version of the StatefulSet.
+type attempt struct {
 	object     types.UID
 	generation int64
-	err        error
+	over       string
 }
 
 func (s *system) wake() { s.queue.Add(frame.Key{Namespace: s.namespace, Name: systemName}) }
@@ -104,6 +106,9 @@ func (s *system) reconcile(ctx context.Context, object *v1alpha1.NooBaa) error {
 		return report(ctx, s.env, object, object.Status, stoppedBy(v1alpha1.PhaseVerifying, fmt.Errorf(
 			"cannot read the objects of the namespace %s; `holdfast status` on the Lease's holder names the missing right", s.namespace)))
 	}
+	if gone, err := s.beingRemoved(ctx, object); gone || err != nil {
+		return err
+	}
 	var now state
 	spec, err := readSpec(object.Spec)
 	if err == nil {
@@ -127,11 +132,26 @@ func (s *system) reconcile(ctx context.Context, object *v1alpha1.NooBaa) error {
 	return errors.Join(err, report(ctx, s.env, object, s.observe(noobaas.Ref(object)), now, events...))
 }
 
+// beingRemoved looks past the cache when a part is missing, so as not to bring back what is deleted right after the NooBaa.
+func (s *system) beingRemoved(ctx context.Context, object *v1alpha1.NooBaa) (bool, error) {
+	lost := func(name string) bool { return s.secrets[name].Get(s.namespace, name) == nil }
+	if s.statefulSet() != nil && s.services.Get(s.namespace, mgmtName) != nil && s.services.Get(s.namespace, s3Name) != nil &&
+		!slices.ContainsFunc(secretNames, lost) {
+		return false, nil
+	}
+	live, err := noobaas.Get(ctx, s.env, s.namespace, systemName)
+	return live == nil || live.UID != object.UID || live.DeletionTimestamp != nil, err
+}
+
 // converge takes the system as far as it can go now. With an error, only the state's phase is set.
 func (s *system) converge(ctx context.Context, object *v1alpha1.NooBaa, spec settings) (state, error) {
 	creating, owner := state{phase: v1alpha1.PhaseCreating}, noobaas.Ref(object)
-	if s.refusal.object == object.UID && s.refusal.generation == object.Generation {
-		return creating, s.refusal.err
+	this := attempt{object: object.UID, generation: object.Generation}
+	if set := s.statefulSet(); set != nil {
+		this.over = set.ResourceVersion
+	}
+	if this == s.refused {
+		return creating, s.refusal
 	}
 	claims := s.existingClaims()
 	if err := errors.Join(s.checkNames(owner), checkClaims(spec.storageClass, claims)); err != nil {
@@ -156,7 +176,7 @@ func (s *system) converge(ctx context.Context, object *v1alpha1.NooBaa, spec set
 	}
 	set, err := s.applyStatefulSet(ctx, owner, spec)
 	if r, _ := errors.AsType[rejection](err); r.reason == reasonInvalidSpec {
-		s.refusal = refusal{object.UID, object.Generation, err}
+		s.refused, s.refusal = this, err
 	}
 	if err != nil {
 		return creating, err
@@ -165,7 +185,7 @@ func (s *system) converge(ctx context.Context, object *v1alpha1.NooBaa, spec set
 	pod := servingPod(set, runningPods(services[mgmtName], s.pods.In(s.namespace)))
 	if pod == nil {
 		s.hangUp()
-		return waiting(v1alpha1.PhaseConnecting, "waiting for the pod "+coreName+"-0 to be up to date and ready"), nil
+		return waitingForPod(claims), nil
 	}
 	news := s.contact(ctx, pod.UID, managementAddresses(services[mgmtName], pod), credentials.login)
 	if err := s.storeAdmin(ctx, stored, credentials.login, news.admin); err != nil {
@@ -179,6 +199,14 @@ func (s *system) converge(ctx context.Context, object *v1alpha1.NooBaa, spec set
 		return ready, nil // a new holder of the Lease has no reason yet to say otherwise
 	}
 	return news.state, nil
+}
+
+func waitingForPod(claims []*corev1.PersistentVolumeClaim) state {
+	message := "waiting for the pod " + coreName + "-0 to be up to date and ready"
+	if at := slices.IndexFunc(claims, func(c *corev1.PersistentVolumeClaim) bool { return c.Status.Phase != corev1.ClaimBound }); at >= 0 {
+		message += "; its claim " + claims[at].Name + " has no volume"
+	}
+	return waiting(v1alpha1.PhaseConnecting, message)
 }
 
 // checkNames makes nothing while any name is somebody else's.

@@ -81,7 +81,7 @@ func call(ctx context.Context, core netip.AddrPort, timeout time.Duration, r req
 }
 
 func exchange(ctx context.Context, core netip.AddrPort, r request) ([]byte, error) {
-	body, err := json.Marshal(r)
+	body, err := json.Marshal(r) //nolint:gosec // the token is meant for the core
 	if err != nil {
 		return nil, err
 	}
