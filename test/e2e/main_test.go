@@ -32,6 +32,9 @@ func TestCluster(t *testing.T) {
 		{"drain_by_command", testDrainCommand},
 		{"drain_by_annotation", testDrainAnnotation},
 		{"node_death", testNodeDeath},
+		{"local_service", testLocalService},
+		{"access_binding", testAccessBinding},
+		{"NooBaa", testNooBaa},
 		{"uninstall", testUninstall},
 		// Last, since kubelets and controllers then back off from the API server for up to a minute.
 		{"API_server_loss", testAPILoss},
@@ -88,7 +91,7 @@ func newSite(t *testing.T) *site {
 		Entrypoint: []string{"/bin/standin", "crash", "4s", "/bin/holdfast"},
 	}
 	s.cluster = cluster.Start(shared{s, t}, s.lab, cluster.Options{
-		Images: append(images, crashing.Write(t, s.lab)), APIServerFlags: s.audit.flags,
+		Images: append(append(images, crashing.Write(t, s.lab)), noobaaImages(t, s.lab)...), APIServerFlags: s.audit.flags,
 	})
 	return s
 }
