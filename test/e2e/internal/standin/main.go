@@ -2,6 +2,7 @@
 //
 //	standin pause                      waits for SIGTERM
 //	standin echo PORT                  sends back what it receives over TCP
+//	standin peer PORT                  answers HTTP with the address that the request came from
 //	standin crash AFTER PROGRAM ARG... runs the program, and kills it after a while
 package main
 
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -34,10 +36,12 @@ func run(args []string) error {
 		return nil
 	case len(args) == 2 && args[0] == "echo":
 		return echo(ctx, args[1])
+	case len(args) == 2 && args[0] == "peer":
+		return peer(ctx, args[1])
 	case len(args) >= 3 && args[0] == "crash":
 		return crash(ctx, args[1], args[2:])
 	}
-	return errors.New("usage: pause | echo PORT | crash AFTER PROGRAM ARG")
+	return errors.New("usage: pause | echo PORT | peer PORT | crash AFTER PROGRAM ARG")
 }
 
 func echo(ctx context.Context, port string) error {
@@ -58,6 +62,15 @@ func echo(ctx context.Context, port string) error {
 			_, _ = io.Copy(conn, conn) // the client notices
 		}()
 	}
+}
+
+func peer(ctx context.Context, port string) error {
+	server := &http.Server{Addr: ":" + port, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprintln(w, r.RemoteAddr) })}
+	context.AfterFunc(ctx, func() { server.Close() })
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }
 
 func crash(ctx context.Context, after string, command []string) error {
