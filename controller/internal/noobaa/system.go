@@ -139,8 +139,10 @@ func (s *system) beingRemoved(ctx context.Context, object *v1alpha1.NooBaa) (boo
 		!slices.ContainsFunc(secretNames, lost) {
 		return false, nil
 	}
-	live, err := noobaas.Get(ctx, s.env, s.namespace, systemName)
-	return live == nil || live.UID != object.UID || live.DeletionTimestamp != nil, err
+	source := kubeapi.Source{Client: noobaas.Client(s.env), Resource: noobaas.Plural, Namespace: s.namespace, Fields: kubeapi.Named(systemName)}
+	result, err := source.List(ctx)
+	live, ok := result.(*v1alpha1.NooBaaList)
+	return ok && (len(live.Items) == 0 || live.Items[0].UID != object.UID || live.Items[0].DeletionTimestamp != nil), err
 }
 
 // converge takes the system as far as it can go now. With an error, only the state's phase is set.
