@@ -41,8 +41,8 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 	}
 	for _, w := range status.Warnings {
 		level := doctor.Problem
-		if slices.Contains([]vip.WarningCode{WarningStoreDamaged, WarningStoreNewer, vip.WarnSideCopy}, w.Code) {
-			level = doctor.Warning // already dealt with, or judged by a check below
+		if slices.Contains([]vip.WarningCode{WarningStoreDamaged, WarningStoreNewer, WarningControllerBlocked, vip.WarnSideCopy}, w.Code) {
+			level = doctor.Warning // already dealt with, no harm to the addresses, or judged by a check below
 		}
 		report.Add(level, string(w.Code), "%s", w.Message)
 	}

@@ -29,10 +29,13 @@ func TestAccessBindings(t *testing.T) {
 	for _, d := range s.Daemons {
 		d.Args = append(d.Args, fmt.Sprint("--dns-listen=:", dnsPort), "--controllers=loadbalancer,accessbinding")
 	}
-	for _, name := range []string{"shop", "edge"} {
+	for _, name := range []string{"shop", "edge", "capped"} {
 		s.create("/api/v1/namespaces/"+name, "{metadata: {name: %s}}")
 		s.create(s.path("api/v1", "serviceaccounts", name+"/default"), "{metadata: {name: %s}}")
 	}
+	quota := s.path("api/v1", "resourcequotas", "capped/none")
+	s.create(quota, "{metadata: {name: %s}, spec: {hard: {services: 0}}}")
+	s.patch(quota+"/status", `{"status":{"hard":{"services":0},"used":{"services":0}}}`)
 	for _, step := range []struct {
 		name string
 		run  func()
@@ -72,6 +75,8 @@ func (s bindingStory) startLate() {
 	s.bind("shop/web", "")
 	s.eventually(func() error { return warning(s.leader(), "controller accessbinding", "deployments", "forbidden") })
 	s.apply(lab.PoolConfig(s.LAN.VIP(1)))
+	s.patch(rolePath, `{"rules":`+strings.ReplaceAll(rules, `"accessbindings/status"`, `"nothing"`)+`}`)
+	s.eventually(func() error { return warning(s.leader(), "shop/web", "accessbindings/status", "forbidden") })
 	s.patch(rolePath, `{"rules":`+rules+`}`)
 	s.eventually(s.noWarnings)
 }
@@ -151,6 +156,12 @@ func (s bindingStory) badInput() {
 		s.bind("shop/"+bad.name, bad.spec)
 		s.eventually(s.is("shop/"+bad.name, v1beta1.StageFailed, bad.text), s.nothingMadeFor("shop/"+bad.name))
 	}
+	s.deploy("capped/web", "", "{containerPort: 80}")
+	s.bind("capped/web", "")
+	s.eventually(s.is("capped/web", v1beta1.StageFailed, "exceeded quota"))
+	s.must(s.noWarnings()) // none of this is the administrator's problem
+	s.remove(s.bindingPath("capped/web"))
+
 	s.remove(s.servicePath("shop/access-taken"))
 	s.patch(s.bindingPath("shop/port"), `{"spec":{"port":8080}}`)
 	s.bind("shop/1.dotted", "deployment: web")

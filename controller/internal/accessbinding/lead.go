@@ -25,8 +25,9 @@ import (
 
 const (
 	workers = 4
-	// foreignRetry is how often a name that is taken is looked at again. No watch of ours sees its holder go.
+	// No watch of ours sees a taken name come free, or a quota or a policy change, so those are tried again.
 	foreignRetry = 5 * time.Second
+	refusalRetry = 30 * time.Second
 )
 
 // leader is the controller for one term of the Lease.
@@ -126,8 +127,11 @@ func (l *leader) reconcile(ctx context.Context, key frame.Key) error {
 	case errors.Is(err, frame.ErrForeign):
 		l.queue.AddAfter(key, foreignRetry)
 		return l.report(ctx, binding, because(reasonServiceRefused, "metadata.name: %v; rename the binding", err))
-	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
+	case frame.MissingRight(err):
 		return errors.Join(err, l.report(ctx, binding, because(reasonServiceRefused, "%v", err)))
+	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
+		l.queue.AddAfter(key, refusalRetry)
+		return l.report(ctx, binding, because(reasonServiceRefused, "%v", err))
 	default:
 		return err
 	}
@@ -232,7 +236,10 @@ func (l *leader) report(ctx context.Context, binding *v1beta1.AccessBinding, v *
 	}
 	var err error
 	if binding.Status.Message != v.message {
-		err = l.env.SetEvents(ctx, bindings.Ref(binding), v.event())
+		// Once the status is written, the Event would not be tried again.
+		if err = l.env.SetEvents(ctx, bindings.Ref(binding), v.event()); err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
 	}
 	return errors.Join(err, bindings.WriteStatus(ctx, l.env, binding, updated))
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -77,9 +77,16 @@ func (q *Queue) settle(key Key, err error) {
 		return
 	}
 	q.env.Log.Debug("will try again", "object", key.String(), "reason", err)
-	refused := apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
-	if refused || errors.Is(err, errPanic) || q.items.NumRequeues(key) >= patience {
+	if MissingRight(err) || errors.Is(err, errPanic) || q.items.NumRequeues(key) >= patience {
 		q.env.Report(subject, fmt.Errorf("%s: %w", key, err))
 	}
 	q.items.AddRateLimited(key)
+}
+
+var rbacRefusal = regexp.MustCompile(`cannot \w+ resource`)
+
+// MissingRight tells a refusal by RBAC from one by a quota or a policy, which concerns only one object.
+// The API server gives both the same code and reason.
+func MissingRight(err error) bool {
+	return apierrors.IsForbidden(err) && rbacRefusal.MatchString(err.Error())
 }

@@ -7,7 +7,7 @@ import (
 
 func TestDeaths(t *testing.T) {
 	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
+	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
 	for name, test := range map[string]struct {
 		stored Deaths
 		want   time.Time
