@@ -42,7 +42,7 @@ rules:
   # The controller loadbalancer.
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [services/status]
     verbs: [patch]
@@ -71,7 +71,7 @@ rules:
   # The controller noobaa. Its other rights are in the namespaces that it serves.
   - apiGroups: [noobaa.io]
     resources: [noobaas]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [noobaa.io]
     resources: [noobaas/status]
     verbs: [patch]
