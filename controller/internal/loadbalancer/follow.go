@@ -19,8 +19,11 @@ import (
 	"holdfast.dev/holdfast/controller/internal/frame"
 )
 
-// restPerLoan gathers changes, each of which has the election go over every address.
-const restPerLoan = 50 * time.Microsecond
+const (
+	// restPerLoan gathers the changes that follow a first, since each has the election go over every address.
+	restPerLoan      = 250 * time.Microsecond
+	longestGathering = 250 * time.Millisecond
+)
 
 var endpointSlices = &frame.Resource[*discoveryv1.EndpointSlice]{
 	Kind: frame.EndpointSlices.Kind, Plural: frame.EndpointSlices.Plural, List: frame.EndpointSlices.List, Trim: trimSlice,
@@ -105,7 +108,7 @@ func (w *endpointWatch) start(ctx context.Context) {
 func (b *Balancer) follow(ctx context.Context, env *frame.Env) error {
 	changed := newSignal()
 	view := services.Watch(ctx, env, frame.Scope{}, func(s *corev1.Service) {
-		if matters(s) {
+		if len(s.Status.LoadBalancer.Ingress) > 0 {
 			changed.raise()
 		}
 	})
@@ -130,7 +133,7 @@ func (b *Balancer) follow(ctx context.Context, env *frame.Env) error {
 			b.loans = loans
 			b.mu.Unlock()
 			b.options.OnChange()
-			rest += time.Duration(len(loans)) * restPerLoan
+			rest += min(time.Duration(len(loans))*restPerLoan, longestGathering)
 		}
 		pause(ctx, rest)
 		select {

@@ -12,7 +12,7 @@ const (
 	minProbeSpacing = 5 * time.Millisecond
 	// placeAfter lets the peers' reports on a new address arrive, so that all plan alike.
 	// placeAfterChecks is the wait while some peer still lacks the config or a verdict.
-	placeAfter       = 30 * time.Millisecond
+	placeAfter       = 15 * time.Millisecond
 	placeAfterChecks = 400 * time.Millisecond
 	// placementTurn is the head start of the node that a first placement picked.
 	placementTurn = 500 * time.Millisecond
