@@ -124,7 +124,8 @@ func (m *Machine) announce(s *slot, u urgency) bool {
 	if u == urgent && !m.transmit(u, &m.slotWake, kind, c.link, Broadcast, s.addr) || u == routine && !m.broadcastInTurn(u, kind, c.link, s.addr) {
 		return false
 	}
-	m.reportStale = m.reportStale || !c.announced
+	// Only now may it be reported, or handed on.
+	m.viewStale = m.viewStale || !c.announced
 	if c.announced, c.half = true, !c.half; !c.half {
 		c.first, c.announceAt = false, m.now+repeatAfter[c.repeats]
 		c.repeats = min(c.repeats+1, len(repeatAfter)-1)

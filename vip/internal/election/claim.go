@@ -198,6 +198,8 @@ func (m *Machine) reconcileKernel() {
 			m.release(s, Decision{Reason: ReasonLinkFailed})
 		case !ok && s.claim.releaseAt != 0:
 			m.drop(s, Decision{Reason: s.claim.offer.Reason, To: s.claim.offer.To})
+		case !ok && slices.ContainsFunc(s.claim.contests, func(k *contest) bool { return k.defended }):
+			m.drop(s, Decision{Reason: ReasonConflict})
 		case !ok && m.resumed:
 			// It may have been gone long enough for a standby to take it.
 			m.drop(s, Decision{Reason: ReasonLapsed})

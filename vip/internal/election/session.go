@@ -35,6 +35,8 @@ type sessions struct {
 type session struct {
 	// token is our challenge to it, and echo its challenge to us.
 	token, echo uint64
+	// challenged is the last token that an unknown boot sent, to be answered again from challengeAt on.
+	challenged  uint64
 	challengeAt Time
 	// seen has the highest Seq of each kind. One kind may overtake another.
 	seen [kindCount]uint64
@@ -127,8 +129,9 @@ func (m *Machine) Receive(now Time, msg *Message, path Path) Verdict {
 
 // challenge answers a boot that is either new or replayed. Only a live one can echo the token.
 func (m *Machine) challenge(p *member, msg *Message, path Path) Verdict {
-	if m.now >= p.challengeAt || path == Fallback {
-		p.challengeAt = m.now + 20*time.Millisecond
+	// A new token is always answered, or two that greet at once would each wait for the other.
+	if m.now >= p.challengeAt || msg.Token != p.challenged || path == Fallback {
+		p.challengeAt, p.challenged = m.now+20*time.Millisecond, msg.Token
 		hello := m.message(p, KindHello)
 		hello.Echo = msg.Token
 		m.out.Sends = append(m.out.Sends, Send{To: msg.Addr, Message: hello, Both: path != Datagram})
