@@ -27,9 +27,11 @@ type claim struct {
 	takeover time.Duration
 	// confirmed means that the kernel has taken the address.
 	confirmed bool
-	lifetime  time.Duration
-	expires   Time
-	heir      *member
+	// adding means that an Add has no result yet. Should it fail, a renewal would re-create or capture the address.
+	adding   bool
+	lifetime time.Duration
+	expires  Time
+	heir     *member
 
 	announcing
 	handover
@@ -56,7 +58,7 @@ func (m *Machine) add(s *slot) {
 	c := s.claim
 	c.lifetime = cmp.Or(c.lifetime, m.settings.Lifetime)
 	m.out.Add = append(m.out.Add, Binding{Addr: s.addr, Link: c.link.Index, Lifetime: c.lifetime})
-	c.expires = m.now + c.lifetime - expiryMargin
+	c.adding, c.expires = true, m.now+c.lifetime-expiryMargin
 	m.renewAt = min(m.renewAt, m.now+m.settings.Lifetime/3)
 }
 
@@ -72,6 +74,7 @@ func (m *Machine) Applied(now Time, addr netip.Addr, err error) {
 		return
 	}
 	c := s.claim
+	c.adding = false
 	switch {
 	case errors.Is(err, ErrLapsed):
 		m.release(s, Decision{Reason: ReasonLapsed})
@@ -156,7 +159,7 @@ func (m *Machine) renew() {
 	m.renewedAt, m.renewAt = m.now, m.now+m.settings.Lifetime/3
 	m.wake.set(m.renewAt)
 	for _, s := range m.held {
-		if c := s.claim; c != nil && c.confirmed {
+		if c := s.claim; c != nil && c.confirmed && !c.adding {
 			c.lifetime = m.lifetimeFor(c)
 			m.out.Renew = append(m.out.Renew, Binding{Addr: s.addr, Link: c.link.Index, Lifetime: c.lifetime, Deadline: c.expires})
 			c.expires = m.now + c.lifetime - expiryMargin

@@ -168,7 +168,7 @@ func (m *Machine) setProfile(p *member, profile Profile) {
 func (p *Profile) linkFaults() int {
 	faults := len(p.Unreached)
 	for _, l := range p.Links {
-		if l.Hearing == CutOff {
+		if l.Hearing == CutOff || !l.Up {
 			faults++
 		}
 	}
