@@ -239,8 +239,9 @@ func (m *Machine) Tick(now Time) *Actions {
 	if visit {
 		m.announceAgain()
 	}
-	m.renew()
 	m.tendLeaving()
+	// After all that can release an address, since a renewal would bring it back.
+	m.renew()
 	m.publish()
 	m.tendSessions()
 	m.catchUp()

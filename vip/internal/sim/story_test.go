@@ -224,6 +224,28 @@ func TestWithoutSuccessorOnlyExclusionReleases(t *testing.T) {
 	})
 }
 
+func TestUninstallLeavesNothing(t *testing.T) {
+	t.Parallel()
+	for _, apart := range []time.Duration{0, time.Millisecond, 30 * time.Millisecond, 300 * time.Millisecond} {
+		t.Run(apart.String(), func(t *testing.T) {
+			story(t, shape{nodes: 3, pools: []int{3}}, func(w *world) {
+				// On a busy node, the signal and the peers' goodbyes are read together.
+				w.after(3*apart+10*time.Millisecond, pause(w, w.nodes[0]))
+				for _, n := range w.nodes {
+					w.run(w.between(0, apart))
+					n.post(func(m *election.Machine, now election.Time) { m.Leave(now, true) })
+				}
+				w.run(3 * time.Second)
+				for _, n := range w.nodes {
+					if n.machine != nil || len(n.copies) > 0 {
+						w.failf("%s has %d addresses left, or still runs", n.name, len(n.copies))
+					}
+				}
+			})
+		})
+	}
+}
+
 func TestRefusedAddGoesToAnotherNodeAndIsExplained(t *testing.T) {
 	story(t, shape{nodes: 3, pools: []int{1}}, func(w *world) {
 		heir := w.heir()
