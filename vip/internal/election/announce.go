@@ -35,6 +35,7 @@ func (m *Machine) announceAnew(c *claim) { m.announceFrom(c, m.now) }
 func (m *Machine) announceFrom(c *claim, at Time) {
 	c.first, c.half, c.repeats, c.announceAt = true, false, 0, at
 	m.slotWake.set(at)
+	c.link.doubtGateway(at)
 }
 
 // recheckClaims looks for rivals on a link after part of it was out of reach,

@@ -96,7 +96,6 @@ func (m *Machine) noteTaken(s *slot) {
 	m.decideOn(s, Decision{Verb: Took, Reason: c.reason, From: c.from, To: m.self.name, Link: c.link.Name, Takeover: c.takeover})
 	s.movedTerm, s.lastHeir, m.viewStale = c.term, "", true
 	m.setLastHolder(s, m.self.name)
-	c.link.doubtGateway(m.now)
 	if c.inheritedUntil == 0 && c.reason != ReasonAdopted {
 		m.holdReport()
 	}

@@ -36,7 +36,7 @@ type link struct {
 	searchNext             int
 	heard                  []string
 	surveyAt               Time
-	// gatewayProbes counts those unanswered since an address was taken; the next is due at gatewayAt.
+	// gatewayProbes counts those unanswered since an urgent announcement; the next is due at gatewayAt.
 	gatewayProbes int
 	gatewayAt     Time
 }

@@ -16,7 +16,7 @@ func (l *link) doubtGateway(now Time) {
 	l.gatewayProbes, l.gatewayAt = min(l.gatewayProbes, 2), min(l.gatewayAt, now)
 }
 
-// confirmGateway makes sure that the gateway was there to hear of a new address. If all nodes were
+// confirmGateway makes sure that the gateway was there to hear of a new holder. If all nodes were
 // cut off from it together, nothing else would prompt an announcement before the slow refresh.
 func (m *Machine) confirmGateway(l *link) {
 	if !l.gateway.IsValid() || l.gatewayProbes >= gatewayTries || !m.wake.due(m.now, l.gatewayAt) {
