@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -14,13 +15,22 @@ func (s *session) readZones() {
 	}
 	zones := s.controller.Zones()
 	for i, z := range zones {
-		if stored := slices.IndexFunc(s.state.Zones, func(o zone.Zone) bool { return o.Domain == z.Domain }); z.Hosts == nil && stored >= 0 {
+		if stored := slices.IndexFunc(s.state.Zones, func(o zone.Zone) bool { return o.Domain == z.Domain }); !z.Known() && stored >= 0 {
 			zones[i] = s.state.Zones[stored]
 		}
 	}
-	if !reflect.DeepEqual(zones, s.state.Zones) {
-		s.state.Zones = zones
-		s.names.SetZones(zones)
+	switch {
+	case !slices.EqualFunc(zones, s.state.Zones, sameButForServices):
 		s.saver.soon.raise()
+	case !slices.EqualFunc(zones, s.state.Zones, func(a, b zone.Zone) bool { return maps.Equal(a.Services, b.Services) }):
+		s.saver.later.raise() // these follow every pod of every cluster
+	default:
+		return
 	}
+	s.state.Zones = zones
+	s.names.SetZones(zones)
+}
+
+func sameButForServices(a, b zone.Zone) bool {
+	return a.Domain == b.Domain && a.Known() == b.Known() && reflect.DeepEqual(a.Hosts, b.Hosts) && maps.Equal(a.Texts, b.Texts)
 }

@@ -13,7 +13,9 @@ import (
 
 const (
 	// saveDelay gathers a failover's changes into one write, after the failover.
-	saveDelay     = 400 * time.Millisecond
+	saveDelay = 400 * time.Millisecond
+	// slowSaveDelay is for what may change all the time.
+	slowSaveDelay = 30 * time.Second
 	saveRetry     = 3 * time.Second
 	finalSaveWait = 2 * time.Second
 	maxHistory    = 2000
@@ -25,18 +27,19 @@ type saver struct {
 	store   *store.Store
 	now     signal
 	soon    signal
+	later   signal
 	flushes chan chan error
 	group   sync.WaitGroup
 }
 
 func newSaver(s *session) *saver {
-	return &saver{session: s, store: store.New(s.options.StateDir), now: newSignal(), soon: newSignal(), flushes: make(chan chan error)}
+	return &saver{session: s, store: store.New(s.options.StateDir), now: newSignal(), soon: newSignal(), later: newSignal(), flushes: make(chan chan error)}
 }
 
 func (w *saver) start(ctx context.Context) {
 	w.now.raise()
 	w.group.Go(func() {
-		var due <-chan time.Time
+		var due, slowDue <-chan time.Time
 		for {
 			var reply chan error
 			select {
@@ -47,11 +50,17 @@ func (w *saver) start(ctx context.Context) {
 					due = time.After(saveDelay)
 				}
 				continue
+			case <-w.later:
+				if slowDue == nil {
+					slowDue = time.After(slowSaveDelay)
+				}
+				continue
 			case <-due:
+			case <-slowDue:
 			case <-w.now:
 			case reply = <-w.flushes:
 			}
-			due = nil
+			due, slowDue = nil, nil
 			err := w.save(ctx)
 			if err != nil {
 				due = time.After(saveRetry)
