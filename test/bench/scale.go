@@ -43,7 +43,7 @@ func (f *fleet) settle() {
 // lose unplugs a node. An address is back once another kernel has it and the client has heard so.
 func (f *fleet) lose(victim *lab.Host) (result sample, orphans int) {
 	addrs := victim.Addrs()
-	watcher, sniffer := f.lab.Watch(addrs...), f.client.Legs[0].SniffARP()
+	watcher, sniffer := f.lab.Watch(addrs...), f.client.Legs[0].Sniff()
 	stream := f.client.Stream(addrs[len(addrs)-1])
 	defer watcher.Close()
 	defer sniffer.Close()
@@ -68,7 +68,7 @@ func (f *fleet) lose(victim *lab.Host) (result sample, orphans int) {
 	return result, len(addrs)
 }
 
-func lastReturn(addrs []netip.Addr, victim *lab.Host, start time.Time, events []lab.Event, frames []lab.ARPFrame) (time.Time, error) {
+func lastReturn(addrs []netip.Addr, victim *lab.Host, start time.Time, events []lab.Event, frames []lab.Frame) (time.Time, error) {
 	added, announced := map[netip.Addr]time.Time{}, map[netip.Addr]time.Time{}
 	note := func(first map[netip.Addr]time.Time, addr netip.Addr, at time.Time) {
 		if first[addr].IsZero() && at.After(start) {
@@ -81,8 +81,8 @@ func lastReturn(addrs []netip.Addr, victim *lab.Host, start time.Time, events []
 		}
 	}
 	for _, frame := range frames {
-		if frame.IsAnnouncement() && frame.SenderHardwareAddr.String() != victim.Legs[0].MAC.String() {
-			note(announced, frame.SenderIP, frame.Time)
+		if frame.Kind == lab.Announcement && frame.Source.String() != victim.Legs[0].MAC.String() {
+			note(announced, frame.Addr, frame.Time)
 		}
 	}
 	last := start

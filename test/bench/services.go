@@ -4,14 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/mdlayher/arp"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
@@ -126,18 +124,16 @@ func firstARP(trials int) func(lab.TB) []sample {
 		s := startLender(t, trials)
 		leg := s.lab.AddHost("client").Legs[0]
 		for i, addr := range s.addrs {
-			question, err := arp.NewPacket(arp.OperationRequest, leg.MAC, leg.Addr, make(net.HardwareAddr, 6), addr)
-			s.must(err)
-			sniffer, created := leg.SniffARP(), make(chan error, 1)
+			sniffer, created := leg.Sniff(), make(chan error, 1)
 			randomMoment(holdfast.interval)
 			start, took := time.Now(), endless
 			go func() { created <- s.post(servicesPath, serviceJSON(i, ourClass)) }()
 			for took == endless && time.Since(start) < recovery {
-				leg.SendARP(lab.BroadcastMAC(), question)
+				leg.Ask(addr)
 				time.Sleep(time.Millisecond)
 				frames := sniffer.Frames()
-				if at := slices.IndexFunc(frames, func(f lab.ARPFrame) bool {
-					return f.Operation == arp.OperationReply && f.SenderIP == addr && f.TargetIP == leg.Addr
+				if at := slices.IndexFunc(frames, func(f lab.Frame) bool {
+					return f.Kind == lab.Answer && f.Addr == addr
 				}); at >= 0 {
 					took = ms(frames[at].Time.Sub(start))
 				}

@@ -167,7 +167,7 @@ func TestTakesOverFromKeepalived(t *testing.T) {
 
 func TestForeignAnnouncementIsAnswered(t *testing.T) {
 	s := newScene(t)
-	sniffer := s.client.Legs[0].SniffARP()
+	sniffer := s.client.Legs[0].Sniff()
 	liar := s.AddHost("liar").Legs[0]
 	const lies = 200
 	for range lies {
@@ -177,7 +177,7 @@ func TestForeignAnnouncementIsAnswered(t *testing.T) {
 	lab.Consistently(t, quietTime, s.watch.Unchanged)
 	answers := 0
 	for _, f := range sniffer.Frames() {
-		if f.IsAnnouncement() && f.SenderHardwareAddr.String() != liar.MAC.String() {
+		if f.Kind == lab.Announcement && f.Source.String() != liar.MAC.String() {
 			answers++
 		}
 	}

@@ -88,13 +88,13 @@ func TestSwitchReboot(t *testing.T) {
 func TestDeafStandbyDoesNotKeepTheClient(t *testing.T) {
 	s := newScene(t)
 	deaf := s.others[0]
-	sniffer := s.client.Legs[0].SniffARP()
+	sniffer := s.client.Legs[0].Sniff()
 	undo := deaf.Legs[0].Deafen()
 	lab.Eventually(t, func() error { return expect(deaf.Holds(s.addr), "%s has not claimed", deaf) })
 	lab.Eventually(t, s.reaches(s.holder))
 	lab.Consistently(t, 6*time.Second, s.reaches(s.holder))
-	announcements := slices.DeleteFunc(sniffer.Frames(), func(f lab.ARPFrame) bool {
-		return !f.IsAnnouncement() || !slices.Equal(f.SenderHardwareAddr, deaf.Legs[0].MAC)
+	announcements := slices.DeleteFunc(sniffer.Frames(), func(f lab.Frame) bool {
+		return f.Kind != lab.Announcement || !slices.Equal(f.Source, deaf.Legs[0].MAC)
 	})
 	if len(announcements) != 2 {
 		t.Errorf("want one announcement in each form from the deaf node, got %d frames", len(announcements))
@@ -232,18 +232,18 @@ func TestSecondLegIsReportedAndStaysSilent(t *testing.T) {
 	for _, h := range nodes {
 		h.AddLeg(l.LAN)
 	}
-	sniffer := l.AddHost("observer").Legs[0].SniffARP()
+	sniffer := l.AddHost("observer").Legs[0].Sniff()
 	s := stage(t, l, nodes, l.LAN)
 	s.daemon().WaitWarning(vip.WarnSecondInterface)
 	s.undisturbed()
-	forms := map[uint16]int{}
+	forms := map[bool]int{}
 	for _, f := range sniffer.Frames() {
-		if f.IsAnnouncement() && f.SenderIP == s.addr {
-			forms[uint16(f.Operation)]++
-			must(t, expect(slices.Equal(f.SenderHardwareAddr, s.holder.Legs[0].MAC), "announced by %s", f.SenderHardwareAddr))
+		if f.Kind == lab.Announcement && f.Addr == s.addr {
+			forms[f.Reply]++
+			must(t, expect(slices.Equal(f.Source, s.holder.Legs[0].MAC), "announced by %s", f.Source))
 		}
 	}
-	must(t, expect(forms[1] > 1 && forms[2] > 1, "want both forms, repeated; got %v", forms))
+	must(t, expect(forms[false] > 1 && forms[true] > 1, "want both forms, repeated; got %v", forms))
 	s.holder.Sysctl("ipv4/conf/all/arp_ignore", "1")
 	s.daemon().WaitStatus(noWarnings)
 }
@@ -253,14 +253,14 @@ func TestARPRateIsACap(t *testing.T) {
 	const rate = 50
 	l := lab.New(t)
 	addrs, nodes := l.LAN.VIPs(40), l.AddNodes(2)
-	sniffer := nodes[1].Legs[0].SniffARP()
+	sniffer := nodes[1].Legs[0].Sniff()
 	c := l.NewCluster(nodes, lab.PoolConfig(addrs...), fmt.Sprint("--arp-rate=", rate))
 	c.Start()
 	lab.Eventually(t, l.Spread(addrs, nodes...))
 	nodes[0].PowerOff()
 	lab.Eventually(t, l.Spread(addrs, nodes[1]))
 	// The kernel's own answers are not the daemon's to cap.
-	sent := slices.DeleteFunc(sniffer.Frames(), func(f lab.ARPFrame) bool { return !f.Outgoing || !f.IsProbe() && !f.IsAnnouncement() })
+	sent := slices.DeleteFunc(sniffer.Frames(), func(f lab.Frame) bool { return !f.Outgoing || !f.From.IsUnspecified() && f.Kind != lab.Announcement })
 	must(t, expect(len(sent) > 2*rate, "only %d frames", len(sent)))
 	// A frame can leave later than it was allowed to, but not earlier: so the cap is checked from the start.
 	for i, f := range sent {

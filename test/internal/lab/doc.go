@@ -14,5 +14,7 @@
 //	stream.WaitFlowing()
 //	t.Log(stream.Report().Outage)
 //
+// [NewWith] makes the same lab with IPv6, or with both families.
+//
 // Methods that return no error end the test when they fail, so call them from the test's goroutine.
 package lab

@@ -67,16 +67,12 @@ func (h *Host) PowerOff() {
 	for _, p := range h.processes {
 		p.Kill()
 	}
+	for _, c := range h.copies() {
+		_ = c.leg.TryDeleteAddr(c.prefix) // it may have just expired
+	}
 	for _, leg := range h.Legs {
-		addrs, err := dump(func() ([]netlink.Addr, error) { return h.ns.netlink.AddrList(leg.link, netlink.FAMILY_V4) })
-		h.lab.must("list addresses", err)
-		for _, addr := range addrs {
-			if !addr.IP.Equal(leg.Addr.AsSlice()) {
-				_ = h.ns.netlink.AddrDel(leg.link, &addr) // it may have just expired
-			}
-		}
 		neighbours, err := dump(func() ([]netlink.Neigh, error) {
-			return h.ns.netlink.NeighList(leg.link.Attrs().Index, netlink.FAMILY_V4)
+			return h.ns.netlink.NeighList(leg.link.Attrs().Index, netlink.FAMILY_ALL)
 		})
 		h.lab.must("list neighbours", err)
 		for _, neighbour := range neighbours {
@@ -153,7 +149,7 @@ type Traffic struct {
 	Peer       netip.Addr
 }
 
-// Block drops traffic in the host's firewall until undo is called. ARP passes.
+// Block drops traffic in the host's firewall until undo is called. ARP and neighbour discovery pass.
 func (h *Host) Block(traffic Traffic) (undo func()) {
 	h.lab.t.Helper()
 	var chains string
@@ -163,7 +159,7 @@ func (h *Host) Block(traffic Traffic) (undo func()) {
 	if traffic.Direction != Inbound {
 		chains += chain("output", traffic.dropRules("daddr")...)
 	}
-	return h.lab.addTable(h.ns, "ip", chains)
+	return h.lab.addTable(h.ns, "inet", chains)
 }
 
 func (t Traffic) dropRules(peerField string) []string {
@@ -174,13 +170,17 @@ func (t Traffic) dropRules(peerField string) []string {
 		match += "meta l4proto { tcp, udp } "
 	}
 	if t.LargerThan > 0 {
-		match += fmt.Sprintf("ip length > %d ", t.LargerThan)
+		match += fmt.Sprintf("meta length > %d ", t.LargerThan)
 	}
 	if t.Peer.IsValid() {
-		match += fmt.Sprintf("ip %s %s ", peerField, t.Peer)
+		family := "ip"
+		if t.Peer.Is6() {
+			family = "ip6"
+		}
+		match += fmt.Sprintf("%s %s %s ", family, peerField, t.Peer)
 	}
 	if t.Port == 0 {
-		return []string{match + "drop"}
+		return []string{"icmpv6 type { 130-137, 143 } accept", match + "drop"} // with multicast listener discovery
 	}
 	return []string{fmt.Sprintf("%sth dport %d drop", match, t.Port), fmt.Sprintf("%sth sport %d drop", match, t.Port)}
 }
@@ -214,6 +214,14 @@ func (leg *Leg) Deafen() (undo func()) {
 func (leg *Leg) Mute() (undo func()) {
 	leg.Host.lab.t.Helper()
 	return leg.Network.Filter(fmt.Sprintf("iifname %q drop", leg.port.Attrs().Name))
+}
+
+// IgnoreQuestions makes the host's kernel answer no ARP request or neighbour solicitation on the leg.
+func (leg *Leg) IgnoreQuestions() {
+	h := leg.Host
+	h.lab.t.Helper()
+	h.Sysctl("ipv4/conf/"+leg.Name+"/arp_ignore", "8")
+	h.lab.addTable(h.ns, "ip6", chain("input", fmt.Sprintf("iifname %q icmpv6 type nd-neighbor-solicit drop", leg.Name)))
 }
 
 func chain(hook string, rules ...string) string {

@@ -31,22 +31,35 @@ type addrCopy struct {
 
 func (h *Host) copies() []addrCopy {
 	h.lab.t.Helper()
-	addrs, err := dump(func() ([]netlink.Addr, error) { return h.ns.netlink.AddrList(nil, netlink.FAMILY_V4) })
-	h.lab.must("list addresses", err)
 	var copies []addrCopy
-	for _, a := range addrs {
-		addr, _ := netip.AddrFromSlice(a.IP.To4())
-		bits, _ := a.Mask.Size()
-		if c, ok := h.copyOn(a.LinkIndex, netip.PrefixFrom(addr, bits)); ok {
+	for _, a := range h.list(nil) {
+		if c, ok := h.copyOn(a.LinkIndex, prefixOf(a)); ok {
 			copies = append(copies, c)
 		}
 	}
 	return copies
 }
 
+// list returns the addresses of one link, or with nil of all.
+func (h *Host) list(link netlink.Link) []netlink.Addr {
+	h.lab.t.Helper()
+	addrs, err := dump(func() ([]netlink.Addr, error) { return h.ns.netlink.AddrList(link, netlink.FAMILY_ALL) })
+	h.lab.must("list addresses", err)
+	return addrs
+}
+
+func prefixOf(a netlink.Addr) netip.Prefix {
+	addr, _ := netip.AddrFromSlice(a.IP)
+	bits, _ := a.Mask.Size()
+	return netip.PrefixFrom(addr.Unmap(), bits)
+}
+
 func (h *Host) copyOn(linkIndex int, prefix netip.Prefix) (addrCopy, bool) {
+	if prefix.Addr().Is6() && prefix.Addr().IsLinkLocalUnicast() {
+		return addrCopy{}, false
+	}
 	for _, leg := range h.Legs {
-		if leg.link.Attrs().Index == linkIndex && prefix != leg.Prefix() {
+		if leg.link.Attrs().Index == linkIndex && !slices.Contains(leg.Prefixes(), prefix) {
 			return addrCopy{leg, prefix}, true
 		}
 	}

@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 )
 
 // Host is a network namespace with legs on the lab's networks.
 type Host struct {
 	Name string
-	// Addr is the address of the first leg.
-	Addr netip.Addr
+	// Addr and Addr6 are those of the first leg.
+	Addr, Addr6 netip.Addr
 	// Legs are eth0, eth1 and so on.
 	Legs []*Leg
 	// Dir is a scratch folder.
@@ -35,11 +36,12 @@ type Leg struct {
 	Host    *Host
 	Network *Network
 	Name    string
-	Addr    netip.Addr
 	MAC     net.HardwareAddr
+	// Addr is in the network's first subnet, and Addr6 at the same offset in its IPv6 one, if any.
+	Addr, Addr6 netip.Addr
 
 	link, port netlink.Link
-	arpSender  *int
+	sender     *int
 	// Guarded by the lab's lock.
 	bridge             netlink.Link // the network's, or one side's during a split
 	unplugged, severed bool
@@ -119,6 +121,11 @@ func (h *Host) AddLeg(n *Network, options ...LegOption) *Leg {
 	for _, option := range options {
 		option(leg)
 	}
+	if leg.Addr.Is6() {
+		leg.Addr6 = leg.Addr
+	} else if n.Stack() == DualStack && leg.Addr.IsValid() {
+		leg.Addr6 = n.V6.Addr(int(lastWord(leg.Addr) - lastWord(n.Prefix.Addr())))
+	}
 
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name = fmt.Sprintf("%sp%d", n.bridge.Attrs().Name, serial)
@@ -137,14 +144,17 @@ func (h *Host) AddLeg(n *Network, options ...LegOption) *Leg {
 	n.legs = append(n.legs, leg)
 	l.mu.Unlock()
 	if leg == h.Legs[0] {
-		h.Addr = leg.Addr
-	}
-	if leg.Addr.IsValid() {
-		leg.AddAddr(leg.Prefix())
+		h.Addr, h.Addr6 = leg.Addr, leg.Addr6
 	}
 	l.must("raise the leg", h.ns.netlink.LinkSetUp(link))
 	l.must("raise the port", l.fabric.netlink.LinkSetUp(veth))
 	leg.waitForwarding()
+	if n.Stack() != IPv4 {
+		leg.enableIPv6()
+	}
+	for _, prefix := range leg.Prefixes() {
+		leg.AddAddr(prefix)
+	}
 	leg.routeByGateway()
 	return leg
 }
@@ -167,17 +177,52 @@ func (leg *Leg) waitForwarding() {
 	})
 }
 
+// enableIPv6 skips duplicate detection for the link-local address alone, to save a second.
+func (leg *Leg) enableIPv6() {
+	h := leg.Host
+	h.lab.t.Helper()
+	conf := "ipv6/conf/" + leg.Name + "/"
+	h.Sysctl(conf+"router_solicitations", "0")
+	h.Sysctl(conf+"accept_dad", "0")
+	h.Sysctl(conf+"disable_ipv6", "0")
+	leg.waitUsable(netip.Addr.IsLinkLocalUnicast)
+	h.Sysctl(conf+"accept_dad", "1")
+}
+
+// waitUsable waits for an IPv6 address, which is tentative for a moment even without duplicate detection.
+func (leg *Leg) waitUsable(wanted func(netip.Addr) bool) {
+	leg.Host.lab.t.Helper()
+	Eventually(leg.Host.lab.t, func() error {
+		for _, a := range leg.Host.list(leg.link) {
+			if wanted(prefixOf(a).Addr()) && a.Flags&unix.IFA_F_TENTATIVE == 0 {
+				return nil
+			}
+		}
+		return fmt.Errorf("an IPv6 address of %s is not usable", leg.Host)
+	})
+}
+
 func (leg *Leg) routeByGateway() {
 	h, gateway := leg.Host, leg.Network.gateway
 	if gateway == nil || gateway == h || leg != h.Legs[0] || !leg.Addr.IsValid() {
 		return
 	}
-	route := &netlink.Route{LinkIndex: leg.link.Attrs().Index, Gw: leg.Network.Addr(gatewayOffset).AsSlice()}
-	h.lab.must("add the default route", h.ns.netlink.RouteReplace(route))
+	for _, subnet := range leg.Network.subnets() {
+		route := &netlink.Route{LinkIndex: leg.link.Attrs().Index, Gw: subnet.Addr(gatewayOffset).AsSlice()}
+		h.lab.must("add the default route", h.ns.netlink.RouteReplace(route))
+	}
 }
 
 // Prefix returns the leg's own address with its network's length.
 func (leg *Leg) Prefix() netip.Prefix { return netip.PrefixFrom(leg.Addr, leg.Network.Prefix.Bits()) }
+
+// Prefixes is [Leg.Prefix] for each family that the leg has.
+func (leg *Leg) Prefixes() []netip.Prefix {
+	if !leg.Addr.IsValid() {
+		return nil
+	}
+	return Pick(leg.Network.Stack(), leg.Prefix(), netip.PrefixFrom(leg.Addr6, leg.Network.V6.Prefix.Bits()))
+}
 
 // Link returns the host's end of the cable, for [Host.Netlink].
 func (leg *Leg) Link() netlink.Link { return leg.link }
@@ -185,10 +230,18 @@ func (leg *Leg) Link() netlink.Link { return leg.link }
 // Port returns the switch's end of the cable, for [Lab.Switch].
 func (leg *Leg) Port() netlink.Link { return leg.port }
 
-// AddAddr adds a permanent address, as another program would. [Single] makes a /32.
+// AddAddr adds a permanent address, as another program would, without duplicate detection.
+// [Single] makes a /32 or a /128.
 func (leg *Leg) AddAddr(prefix netip.Prefix) {
 	leg.Host.lab.t.Helper()
-	leg.Host.lab.must("add "+prefix.String(), leg.Host.ns.netlink.AddrAdd(leg.link, netlinkAddr(prefix)))
+	addr := netlinkAddr(prefix)
+	if prefix.Addr().Is6() {
+		addr.Flags = unix.IFA_F_NODAD
+	}
+	leg.Host.lab.must("add "+prefix.String(), leg.Host.ns.netlink.AddrAdd(leg.link, addr))
+	if prefix.Addr().Is6() {
+		leg.waitUsable(func(a netip.Addr) bool { return a == prefix.Addr() })
+	}
 }
 
 // DeleteAddr deletes an address, as another program would.
@@ -275,17 +328,4 @@ func (h *Host) HTTPClient() *http.Client {
 		Timeout:   5 * time.Second,
 		Transport: &http.Transport{DialContext: h.DialContext, DisableKeepAlives: true, TLSClientConfig: trustAnyone()},
 	}
-}
-
-// Neighbour returns the MAC in the host's ARP cache for addr, or nil.
-func (h *Host) Neighbour(addr netip.Addr) net.HardwareAddr {
-	h.lab.t.Helper()
-	entries, err := dump(func() ([]netlink.Neigh, error) { return h.ns.netlink.NeighList(0, netlink.FAMILY_V4) })
-	h.lab.must("read the ARP cache", err)
-	for _, entry := range entries {
-		if entry.IP.Equal(addr.AsSlice()) {
-			return entry.HardwareAddr
-		}
-	}
-	return nil
 }

@@ -15,7 +15,7 @@ type Keepalived struct {
 	Priority int
 	// Master is the initial state.
 	Master bool
-	// Interval selects VRRPv3. Zero keeps the default, VRRPv2 with an advert every second.
+	// Interval selects VRRPv3. Zero keeps the default, an advert every second, in VRRPv2 for IPv4.
 	Interval time.Duration
 	// CheckURL adds MetalK8s's check: curl every 5 s, worth 60 points.
 	CheckURL string
@@ -37,8 +37,8 @@ func (h *Host) StartKeepalived(k Keepalived) *Process {
 		if k.Master {
 			conf.WriteString(" state MASTER\n")
 		}
-		if k.Interval > 0 {
-			fmt.Fprintf(&conf, " version 3\n advert_int %g\n", k.Interval.Seconds())
+		if k.Interval > 0 || addr.Is6() {
+			fmt.Fprintf(&conf, " version 3\n advert_int %g\n", cmp.Or(k.Interval, time.Second).Seconds())
 		}
 		if k.CheckURL != "" {
 			conf.WriteString(" track_script {\n  check\n }\n")

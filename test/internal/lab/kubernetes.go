@@ -43,10 +43,12 @@ func (l *Lab) StartKubernetes(flags ...string) *Kubernetes {
 }
 
 // StartKubernetes starts a control plane on this host, so that a lab can have several.
+// Services may have the families of the host's first network.
 func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
 	l := h.lab
 	l.t.Helper()
-	cert, key := l.selfSign(apiName, h.Addr, netip.MustParseAddr("10.96.0.1"))
+	cert, key := l.selfSign(apiName, h.Addr, netip.MustParseAddr("10.96.0.1"), netip.MustParseAddr("fd00:10:96::1"))
+	serviceRanges := strings.Join(Pick(h.Legs[0].Network.Stack(), "10.96.0.0/24", "fd00:10:96::/112"), ",")
 	k := &Kubernetes{
 		Host: h, Endpoint: netip.AddrPortFrom(h.Addr, APIPort), Token: rand.Text(), lab: l, cert: cert,
 		CertFile: l.WriteFile(h.Name+"/tls.crt", string(cert)), KeyFile: l.WriteFile(h.Name+"/tls.key", string(key)),
@@ -60,7 +62,7 @@ func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
 		"--etcd-servers", etcdURL, "--advertise-address", h.Addr.String(), "--bind-address", "0.0.0.0",
 		"--tls-cert-file", k.CertFile, "--tls-private-key-file", k.KeyFile,
 		"--authorization-mode", "RBAC", "--token-auth-file", l.WriteFile(h.Name+"/tokens.csv", k.Token+",admin,admin,system:masters\n"),
-		"--service-cluster-ip-range", "10.96.0.0/24", "--service-account-issuer", "https://" + apiName,
+		"--service-cluster-ip-range", serviceRanges, "--service-account-issuer", "https://" + apiName,
 		"--service-account-key-file", k.KeyFile, "--service-account-signing-key-file", k.KeyFile,
 	}, flags...)...)
 	k.Start()
@@ -125,10 +127,14 @@ func (k *Kubernetes) ServiceAccountKubeconfig(namespace, name string, endpoint n
 func (k *Kubernetes) AddNode(h *Host, labels map[string]string) {
 	k.lab.t.Helper()
 	type object = map[string]any
+	var addresses []object
+	for _, prefix := range h.Legs[0].Prefixes() {
+		addresses = append(addresses, object{"type": "InternalIP", "address": prefix.Addr()})
+	}
 	k.lab.must("create a Node", k.Request(http.MethodPost, "/api/v1/nodes", object{
 		"metadata": object{"name": h.Name, "labels": labels},
 		"status": object{
-			"addresses":  []object{{"type": "InternalIP", "address": h.Addr}, {"type": "Hostname", "address": h.Name}},
+			"addresses":  append(addresses, object{"type": "Hostname", "address": h.Name}),
 			"conditions": []object{{"type": "Ready", "status": "True"}},
 		},
 	}, nil))

@@ -30,7 +30,7 @@ func (l *Lab) newNamespace() *namespace {
 		if ns.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
 			return err
 		}
-		// IPv6 would add frames of its own to every count, and IPv4 settings are inherited from the machine.
+		// These are inherited from the machine.
 		for _, name := range []string{
 			"ipv4/ip_forward", "ipv4/conf/all/rp_filter", "ipv4/conf/default/rp_filter",
 			"ipv4/conf/all/arp_ignore", "ipv4/conf/default/arp_ignore",
@@ -40,6 +40,7 @@ func (l *Lab) newNamespace() *namespace {
 				return err
 			}
 		}
+		// IPv6 sends frames of its own, so only legs on an IPv6 network get it.
 		if err := writeSysctl("ipv6/conf/default/disable_ipv6", "1"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

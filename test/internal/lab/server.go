@@ -67,7 +67,7 @@ func (s *Server) Respond(status int) {
 	if s.http != nil {
 		return
 	}
-	listener := s.host.Listen("tcp4", fmt.Sprintf(":%d", s.port))
+	listener := s.host.Listen("tcp", fmt.Sprintf(":%d", s.port))
 	if s.tls != nil {
 		listener = tls.NewListener(listener, s.tls)
 	}
@@ -142,7 +142,7 @@ func readBody(response *http.Response, err error) (string, error) {
 // Forward relays TCP connections from a port on all of the host's addresses to the target.
 func (h *Host) Forward(port int, target netip.AddrPort) {
 	h.lab.t.Helper()
-	listener := h.Listen("tcp4", fmt.Sprintf(":%d", port))
+	listener := h.Listen("tcp", fmt.Sprintf(":%d", port))
 	ctx, cancel := context.WithCancel(context.Background())
 	h.lab.t.Cleanup(cancel)
 	go func() {
@@ -158,7 +158,7 @@ func (h *Host) Forward(port int, target netip.AddrPort) {
 
 func (h *Host) relay(ctx context.Context, front net.Conn, target netip.AddrPort) {
 	defer front.Close()
-	back, err := h.DialContext(ctx, "tcp4", target.String())
+	back, err := h.DialContext(ctx, "tcp", target.String())
 	if err != nil {
 		return
 	}

@@ -78,7 +78,7 @@ func (h *Host) StreamEvery(addr netip.Addr, interval time.Duration) *Stream {
 		if s.poller, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 			return err
 		}
-		s.sender, err = udpSocket()
+		s.sender, err = s.socket()
 		return err
 	}))
 	l.t.Cleanup(s.Close)
@@ -94,14 +94,28 @@ func (h *Host) StreamEvery(addr netip.Addr, interval time.Duration) *Stream {
 	return s
 }
 
-func udpSocket() (int, error) {
-	return unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+func (s *Stream) socket() (int, error) {
+	family := unix.AF_INET
+	if s.target.Addr().Is6() {
+		family = unix.AF_INET6
+	}
+	return unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+}
+
+// sockaddr is the stream's port at addr; the zero address means any.
+func (s *Stream) sockaddr(addr netip.Addr) unix.Sockaddr {
+	if s.target.Addr().Is6() {
+		return &unix.SockaddrInet6{Addr: addr.As16(), Port: int(s.target.Port())}
+	}
+	v4 := &unix.SockaddrInet4{Port: int(s.target.Port())}
+	copy(v4.Addr[:], addr.AsSlice())
+	return v4
 }
 
 func (s *Stream) addSink(h *Host) {
 	h.lab.t.Helper()
 	h.lab.must("open a stream's sink", h.Do(func() error {
-		fd, err := udpSocket()
+		fd, err := s.socket()
 		if err != nil {
 			return err
 		}
@@ -111,7 +125,7 @@ func (s *Stream) addSink(h *Host) {
 		return errors.Join(
 			growReceiveBuffer(fd),
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS_NEW, 1),
-			unix.Bind(fd, &unix.SockaddrInet4{Port: int(s.target.Port())}),
+			unix.Bind(fd, s.sockaddr(netip.Addr{})),
 			unix.EpollCtl(s.poller, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}),
 		)
 	}))
@@ -141,7 +155,7 @@ func (s *Stream) tick() {
 	}
 	payload := binary.BigEndian.AppendUint64(nil, uint64(len(s.datagrams)))
 	// A datagram that cannot be sent is lost like any other.
-	_ = unix.Sendto(s.sender, payload, 0, &unix.SockaddrInet4{Addr: s.target.Addr().As4(), Port: int(s.target.Port())})
+	_ = unix.Sendto(s.sender, payload, 0, s.sockaddr(s.target.Addr()))
 	// Timed after sending, so that a stall in between cannot make it look held up.
 	s.datagrams = append(s.datagrams, datagram{sent: time.Now().UnixNano()})
 	if len(s.datagrams)%collectEvery == 0 {

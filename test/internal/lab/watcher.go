@@ -23,14 +23,15 @@ type Watcher struct {
 	socket *os.File // owns fd
 
 	// Guarded by the lab's lock.
-	buffer   []byte
-	copies   map[netip.Addr][]addrCopy
-	last     map[netip.Addr]*Host
-	open     map[netip.Addr]int // index in overlaps
-	events   []Event
-	moves    []Move
-	overlaps []Overlap
-	err      error
+	buffer    []byte
+	copies    map[netip.Addr][]addrCopy
+	last      map[netip.Addr]*Host
+	open      map[netip.Addr]int // index in overlaps
+	events    []Event
+	moves     []Move
+	overlaps  []Overlap
+	tentative []Event
+	err       error
 }
 
 // Event is an address that appeared on a host or left it. Renewals are not events.
@@ -149,7 +150,7 @@ func (w *Watcher) subscribe() (err error) {
 	return errors.Join(
 		growReceiveBuffer(w.fd),
 		unix.SetsockoptInt(w.fd, unix.SOL_NETLINK, unix.NETLINK_LISTEN_ALL_NSID, 1),
-		unix.Bind(w.fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_IFADDR}),
+		unix.Bind(w.fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}),
 	)
 }
 
@@ -185,21 +186,30 @@ func (w *Watcher) parse(h *Host, datagram []byte) error {
 		}
 		header := nl.DeserializeIfAddrmsg(m.Data)
 		for _, attr := range attrs {
-			if attr.Attr.Type != unix.IFA_LOCAL {
+			if attr.Attr.Type != unix.IFA_ADDRESS {
 				continue
 			}
 			addr, _ := netip.AddrFromSlice(attr.Value)
 			if c, ok := h.copyOn(int(header.Index), netip.PrefixFrom(addr, int(header.Prefixlen))); ok {
-				w.apply(c, m.Header.Type == unix.RTM_NEWADDR)
+				added := m.Header.Type == unix.RTM_NEWADDR
+				if addr.Is6() {
+					w.apply(c, true) // a worker reports an IPv6 add, unless the removal comes first
+				}
+				w.apply(c, added)
+				if added && header.Flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) != 0 && w.watches(addr) {
+					w.tentative = append(w.tentative, Event{time.Now(), addr, h, true})
+				}
 			}
 		}
 	}
 	return nil
 }
 
+func (w *Watcher) watches(addr netip.Addr) bool { return len(w.only) == 0 || w.only[addr] }
+
 func (w *Watcher) apply(c addrCopy, added bool) {
 	addr, host, now := c.prefix.Addr(), c.leg.Host, time.Now()
-	if len(w.only) > 0 && !w.only[addr] || added == slices.Contains(w.copies[addr], c) {
+	if !w.watches(addr) || added == slices.Contains(w.copies[addr], c) {
 		return
 	}
 	w.events = append(w.events, Event{now, addr, host, added})
@@ -278,6 +288,14 @@ func (w *Watcher) LongestOverlap() time.Duration {
 func (w *Watcher) Unchanged() error {
 	if events := w.Events(); len(events) > 0 {
 		return fmt.Errorf("%d address events, want none; the first: %s", len(events), events[0])
+	}
+	return nil
+}
+
+// NeverTentative is a check: no IPv6 address has waited for duplicate detection, or failed it.
+func (w *Watcher) NeverTentative() error {
+	if events := snapshot(w, &w.tentative); len(events) > 0 {
+		return fmt.Errorf("%s, and was tentative", events[0])
 	}
 	return nil
 }
