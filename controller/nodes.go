@@ -46,9 +46,8 @@ func (c *Controller) cachedNodes() []clusterconfig.Node {
 	}
 	nodes := make([]clusterconfig.Node, 0, len(objects))
 	for _, object := range objects {
-		node := clusterconfig.Node{
-			Name: object.Name, IP: internalIP(object), Labels: object.Labels, Drain: object.Annotations[clusterconfig.DrainAnnotation],
-		}
+		node := clusterconfig.Node{Name: object.Name, Labels: object.Labels, Drain: object.Annotations[clusterconfig.DrainAnnotation]}
+		node.IP, node.SecondIP = internalIPs(object)
 		for _, t := range object.Spec.Taints {
 			taint := clusterconfig.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect}
 			if t.TimeAdded != nil {
@@ -62,15 +61,21 @@ func (c *Controller) cachedNodes() []clusterconfig.Node {
 	return nodes
 }
 
-// internalIP returns the first InternalIP, preferring IPv4.
-func internalIP(node *corev1.Node) (found netip.Addr) {
+// internalIPs returns the first InternalIP of each family that the node has, IPv4 first.
+func internalIPs(node *corev1.Node) (first, second netip.Addr) {
 	for _, entry := range node.Status.Addresses {
-		address, err := netip.ParseAddr(entry.Address)
-		if err == nil && entry.Type == corev1.NodeInternalIP && (!found.IsValid() || address.Is4() && !found.Is4()) {
-			found = address
+		switch address, err := clusterconfig.ParseIP(entry.Address); {
+		case err != nil || entry.Type != corev1.NodeInternalIP:
+		case !first.IsValid():
+			first = address
+		case second.IsValid() || address.Is4() == first.Is4():
+		case address.Is4():
+			first, second = address, first
+		default:
+			second = address
 		}
 	}
-	return found
+	return first, second
 }
 
 func (c *Controller) nodeAddresses() map[netip.Addr]string {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -27,14 +28,16 @@ type bindFacts struct {
 	nodeIP   netip.Addr
 	previous netip.Addr // in use now, or before the restart
 	running  bool       // previous is in use now
+	// family is the one that the peers have in common, if any are known.
+	family family
 	// peers are from --join or the Nodes, and may include this node. resolving means that more may come.
 	peers     []netip.Addr
 	resolving bool
 	pooled    []netip.Addr
 
-	host         hostnet.Addresses
-	routeTo      func(netip.Addr) (hostnet.Route, bool)
-	defaultRoute func() (hostnet.Route, bool)
+	host          hostnet.Addresses
+	routeTo       func(netip.Addr) (hostnet.Route, bool)
+	defaultRoutes func() []hostnet.Route
 }
 
 // virtual tells a virtual IP from the node's own address, put in a pool by mistake.
@@ -43,7 +46,7 @@ func (f bindFacts) virtual(ip netip.Addr) bool {
 }
 
 func (f bindFacts) usable(ip netip.Addr) bool {
-	return !ip.IsLoopback() && f.host.Has(ip) && !f.virtual(ip)
+	return f.family.has(ip) && !ip.IsLoopback() && f.host.Has(ip) && !f.host.IsTemporary(ip) && !f.virtual(ip)
 }
 
 func (f bindFacts) choose() binding {
@@ -67,7 +70,7 @@ func (f bindFacts) choose() binding {
 	if b.address = f.guess(); !b.address.IsValid() {
 		b.provisional = true
 		if b.warning.Code == "" && !f.resolving {
-			b.warning = warning(WarningBindMissing, "this node has no IPv4 address to gossip on; bring its network up, or set --bind-address")
+			b.warning = warning(WarningBindMissing, "this node has no %s address to gossip on; bring its network up, or set --bind-address", cmp.Or(f.family, "IP"))
 		}
 	}
 	return b
@@ -81,7 +84,7 @@ func (f bindFacts) guess() netip.Addr {
 		return f.peers[i]
 	}
 	for _, peer := range f.peers {
-		if route, ok := f.routeTo(peer); ok && !peer.IsLoopback() && !f.host.Has(peer) {
+		if route, ok := f.routeTo(peer); ok && f.family.has(peer) && !peer.IsLoopback() && !f.host.Has(peer) {
 			if source := f.sourceOf(route); source.IsValid() {
 				return source
 			}
@@ -93,8 +96,24 @@ func (f bindFacts) guess() netip.Addr {
 		}
 		return netip.Addr{} // only a first start waits for DNS, and it has nothing to adopt
 	}
-	if route, ok := f.defaultRoute(); ok {
-		return f.sourceOf(route)
+	for _, candidate := range []family{ipv4, ipv6} {
+		if f.family != anyFamily && f.family != candidate {
+			continue
+		}
+		narrowed := f
+		narrowed.family = candidate
+		if address := narrowed.towardsAnywhere(); address.IsValid() {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
+func (f bindFacts) towardsAnywhere() netip.Addr {
+	for _, route := range f.defaultRoutes() {
+		if f.family.has(route.Source) {
+			return f.sourceOf(route)
+		}
 	}
 	return f.firstOwn(func(hostnet.Address) bool { return true })
 }
@@ -108,7 +127,7 @@ func (f bindFacts) sourceOf(route hostnet.Route) netip.Addr {
 
 func (f bindFacts) firstOwn(suits func(hostnet.Address) bool) netip.Addr {
 	for _, a := range f.host {
-		if ip := a.Prefix.Addr(); suits(a) && ip.IsGlobalUnicast() && f.host.Owns(ip) {
+		if ip := a.Prefix.Addr(); suits(a) && ip.IsGlobalUnicast() && f.host.Owns(ip) && f.usable(ip) {
 			return ip
 		}
 	}
@@ -122,15 +141,18 @@ func (s *session) chooseBinding() (binding, error) {
 	}
 	facts := bindFacts{
 		flag: s.options.BindAddress, nodeIP: s.node.IP, previous: s.state.Bind, running: s.keeper != nil,
-		pooled: s.virtualIPs(),
-		host:   host, routeTo: hostnet.RouteTo, defaultRoute: hostnet.DefaultRoute,
+		family: s.gossipFamily(), pooled: s.virtualIPs(),
+		host: host, routeTo: hostnet.RouteTo, defaultRoutes: hostnet.DefaultRoutes,
+	}
+	if facts.family == ipv6 {
+		facts.nodeIP = cmp.Or(s.node.SecondIP, s.node.IP)
 	}
 	for _, host := range s.join {
 		facts.peers = append(facts.peers, host.addresses...)
 		facts.resolving = facts.resolving || !host.tried
 	}
 	if !s.options.fileMode() {
-		for _, seed := range s.seeds() {
+		for _, seed := range s.seedsOf(facts.family) {
 			facts.peers = append(facts.peers, seed.Addr())
 		}
 	}

@@ -41,7 +41,7 @@ func TestChooseBinding(t *testing.T) {
 		facts := test.facts
 		facts.host, facts.pooled = host, append(facts.pooled, virtual)
 		facts.routeTo = func(netip.Addr) (hostnet.Route, bool) { return hostnet.Route{Link: 3, Source: private}, true }
-		facts.defaultRoute = func() (hostnet.Route, bool) { return hostnet.Route{Link: 2, Source: virtual}, true }
+		facts.defaultRoutes = func() []hostnet.Route { return []hostnet.Route{{Link: 2, Source: virtual}} }
 		if got := facts.choose(); got.address != test.want || got.warning.Code != test.warning {
 			t.Errorf("%s: got %s and %q, want %s and %q", test.name, got.address, got.warning.Code, test.want, test.warning)
 		}

@@ -45,7 +45,9 @@ func (s *session) followCluster(ctx context.Context) (err error) {
 }
 
 func (s *session) readCluster(ctx context.Context) {
+	before := s.gossipFamily()
 	s.cluster = s.controller.Snapshot()
+	s.bindStale = s.bindStale || s.gossipFamily() != before
 	if s.options.KeyFile == "" {
 		if s.keyError = s.cluster.KeyError; len(s.cluster.Keys) > 0 {
 			s.setKeys(s.cluster.Keys)
@@ -53,7 +55,7 @@ func (s *session) readCluster(ctx context.Context) {
 	}
 	if s.cluster.Node != nil {
 		if node := s.cluster.Node.Following(s.node, time.Now()); !reflect.DeepEqual(node, s.node) {
-			s.bindStale = s.bindStale || node.IP != s.node.IP || s.node.Name == ""
+			s.bindStale = s.bindStale || !slices.Equal(node.IPs(), s.node.IPs()) || s.node.Name == ""
 			s.node, s.state.Node = node, node
 			s.saver.now.raise()
 		}

@@ -32,7 +32,7 @@ type Options struct {
 	// ConfigFile selects file mode. Without it the config comes from Kubernetes.
 	ConfigFile string
 	NodeLabels map[string]string
-	// Join holds names or IPv4 addresses, each with an optional port.
+	// Join holds names or addresses, each with an optional port.
 	Join []string
 
 	Kubeconfig string
@@ -94,8 +94,8 @@ func (o Options) validate() error {
 		return errors.New("--node-labels needs --config: in Kubernetes, labels come from the Node")
 	case len(o.Join) > 0 && o.KeyFile == "":
 		return errors.New("--join needs --key-file, since gossip is always encrypted: run `holdfast keygen` once and copy its output to every node")
-	case bind.IsValid() && (!bind.Is4() || !bind.IsGlobalUnicast() && !bind.IsLoopback() && !bind.IsLinkLocalUnicast()):
-		return fmt.Errorf("--bind-address %s: must be one of this node's own IPv4 addresses", bind)
+	case bind.IsValid() && (bind.Is4In6() || linkScoped(bind) || !bind.IsGlobalUnicast() && !bind.IsLoopback() && !bind.IsLinkLocalUnicast()):
+		return fmt.Errorf("--bind-address %s: must be one of this node's own addresses, and in IPv6 neither link-local nor mapped", bind)
 	case o.GossipPort == 0:
 		return errors.New("--gossip-port 0: must be between 1 and 65535")
 	case o.StateDir == "":
@@ -106,7 +106,7 @@ func (o Options) validate() error {
 		return errors.New("--probe-socket must differ from --socket: it stays with this process when another replaces it")
 	}
 	if _, _, err := net.SplitHostPort(o.MetricsListen); err != nil && o.MetricsListen != "" {
-		return fmt.Errorf("--metrics-listen %q: must be HOST:PORT or :PORT", o.MetricsListen)
+		return fmt.Errorf("--metrics-listen %q: must be HOST:PORT or :PORT, with an IPv6 host in brackets", o.MetricsListen)
 	}
 	for key, value := range o.NodeLabels {
 		if faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(faults) > 0 {
@@ -150,7 +150,7 @@ func (o Options) validateWorkloads() error {
 	}
 	_, port, _ := net.SplitHostPort(o.DNSListen) // on failure the port is empty
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return fmt.Errorf("--dns-listen %q: must be HOST:PORT or :PORT, with a port between 1 and 65535", o.DNSListen)
+		return fmt.Errorf("--dns-listen %q: must be HOST:PORT or :PORT, with a port between 1 and 65535 and an IPv6 host in brackets", o.DNSListen)
 	}
 	return nil
 }

@@ -55,7 +55,7 @@ type session struct {
 	node        clusterconfig.Node // without a name while unknown
 	keys        []vip.Key
 	keyError    error
-	join        []joinHost
+	join        []peerHost
 
 	binding   binding
 	bindStale bool

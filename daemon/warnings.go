@@ -21,6 +21,7 @@ const (
 	WarningKeyMissing         vip.WarningCode = "key-missing"
 	WarningBindVirtual        vip.WarningCode = "bind-virtual"
 	WarningBindMissing        vip.WarningCode = "bind-missing"
+	WarningGossipFamily       vip.WarningCode = "gossip-family"
 	WarningJoinUnresolved     vip.WarningCode = "join-unresolved"
 	WarningCheckFailing       vip.WarningCode = "check-failing"
 	WarningStoreDamaged       vip.WarningCode = "store-damaged"
@@ -106,7 +107,7 @@ func (s *session) peeringWarnings() (warnings []vip.Warning) {
 			warnings = append(warnings, warning(WarningJoinUnresolved, "--join: %v; correct the name, or give the peer's address", host.err))
 		}
 	}
-	return warnings
+	return append(warnings, s.familyWarnings()...)
 }
 
 // checkWarnings leaves out the implicit check, which fails on every node of a cluster without that ingress.

@@ -18,41 +18,6 @@ import (
 	"holdfast.dev/holdfast/healthcheck"
 )
 
-// parseAddress accepts what a host may use as its own IPv4 address.
-func parseAddress(text string) (netip.Addr, error) {
-	text = strings.TrimSpace(text)
-	address, err := netip.ParseAddr(text)
-	switch {
-	case text == "":
-		return address, errors.New("an address is missing")
-	case strings.Contains(text, "/"):
-		return address, errors.New("has a prefix length; list each address by itself")
-	case err != nil:
-		return address, errors.New("is not an IPv4 address: four numbers up to 255, without leading zeros")
-	case !address.Is4():
-		return address, errors.New("is an IPv6 address; only IPv4 is supported")
-	case address.IsLoopback():
-		return address, errors.New("is a loopback address")
-	case address.IsMulticast():
-		return address, errors.New("is a multicast address")
-	case address.As4() == [4]byte{255, 255, 255, 255}:
-		return address, errors.New("is the broadcast address")
-	case address.As4()[0] == 0:
-		return address, errors.New("is in the reserved network 0.0.0.0/8")
-	}
-	return address, nil
-}
-
-func usableAddresses(texts []string) []netip.Addr {
-	addresses := make([]netip.Addr, 0, len(texts))
-	for _, text := range texts {
-		if address, err := parseAddress(text); err == nil {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses
-}
-
 func checkLimit(spec v1alpha1.ClusterConfigSpec) error {
 	count, entries := 0, 0
 	if spec.ControlPlane.Ingress.ManagedVirtualIP != nil {
@@ -119,7 +84,7 @@ func checkSettings(name string, pool v1alpha1.VirtualIPPoolSpec) []Problem {
 	if scheme := healthcheck.Scheme(get.Scheme); scheme != "" && scheme != healthcheck.HTTP && scheme != healthcheck.HTTPS {
 		report(InvalidCheck, "healthcheck.httpGet.scheme", get.Scheme, "must be HTTP or HTTPS")
 	}
-	if host, err := netip.ParseAddr(get.Host); get.Host != "" && (err != nil || !host.Is4() || host.IsMulticast()) {
+	if host, err := netip.ParseAddr(get.Host); get.Host != "" && (err != nil || host.IsMulticast()) {
 		report(InvalidCheck, "healthcheck.httpGet.host", get.Host, "is not a host's IPv4 address; leave it out to check the node's own")
 	}
 	if _, err := url.ParseRequestURI("/" + get.Path); err != nil {

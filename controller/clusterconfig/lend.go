@@ -73,11 +73,14 @@ func lentField(pool string, index int) string {
 func nodesInRanges(name string, pool v1alpha1.VirtualIPPoolSpec, nodes []Node) (problems []Problem) {
 	for i, text := range pool.ServiceAddresses {
 		entry := usableRanges([]string{text})
-		if at := slices.IndexFunc(nodes, func(n Node) bool { return entry.Contains(n.IP) }); at >= 0 {
-			problems = append(problems, Problem{
-				Code: NodeAddress, Pool: name, Field: lentField(name, i), Value: text,
-				Message: fmt.Sprintf("includes %s, the address of node %s, which is not lent; leave it out", nodes[at].IP, nodes[at].Name),
-			})
+		for _, node := range nodes {
+			if at := slices.IndexFunc(node.IPs(), entry.Contains); at >= 0 {
+				problems = append(problems, Problem{
+					Code: NodeAddress, Pool: name, Field: lentField(name, i), Value: text,
+					Message: fmt.Sprintf("includes %s, the address of node %s, which is not lent; leave it out", node.IPs()[at], node.Name),
+				})
+				break
+			}
 		}
 	}
 	return problems

@@ -16,12 +16,19 @@ const DrainAnnotation = "holdfast.dev/drain"
 
 // Node is what placement needs to know of a node. Its JSON form is stored.
 type Node struct {
-	Name   string            `json:"name"`
-	IP     netip.Addr        `json:"ip,omitzero"`
-	Labels map[string]string `json:"labels,omitempty"`
-	Taints []Taint           `json:"taints,omitempty"`
+	Name string `json:"name"`
+	// IP is the node's address. If it has one of each family, IP is the IPv4 one and SecondIP the other.
+	IP       netip.Addr        `json:"ip,omitzero"`
+	SecondIP netip.Addr        `json:"secondIP,omitzero"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	Taints   []Taint           `json:"taints,omitempty"`
 	// Drain is the value of DrainAnnotation, or empty.
 	Drain string `json:"drain,omitempty"`
+}
+
+// IPs returns the node's addresses, at most one of each family.
+func (n Node) IPs() []netip.Addr {
+	return slices.DeleteFunc([]netip.Addr{n.IP, n.SecondIP}, func(a netip.Addr) bool { return !a.IsValid() })
 }
 
 // Taint is a Node's taint.

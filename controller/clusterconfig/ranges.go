@@ -1,7 +1,6 @@
 package clusterconfig
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -9,7 +8,7 @@ import (
 	"strings"
 )
 
-// Range is the addresses from First to Last. It may hold millions, so nothing enumerates one.
+// Range is the addresses from First to Last. It may hold 2^64 and more, so nothing enumerates one.
 type Range struct{ First, Last netip.Addr }
 
 // String returns the form that parseRange reads.
@@ -43,34 +42,47 @@ func parseRange(text string) (Range, error) {
 	if r.Last, err = parseAddress(last); err != nil {
 		return Range{}, fmt.Errorf("has a bad last address: %s %w", quote(last), err)
 	}
-	spans := func(octet byte) bool { return r.First.As4()[0] < octet && octet < r.Last.As4()[0] }
 	switch {
+	case r.First.Is4() != r.Last.Is4():
+		return Range{}, errors.New("has an IPv4 and an IPv6 end; write a range for each family")
 	case r.Last.Less(r.First):
 		return Range{}, errors.New("ends before it begins")
-	case spans(127) || spans(224):
-		return Range{}, errors.New("includes loopback or multicast addresses")
+	}
+	for _, u := range unusable {
+		if (Ranges{r}).Contains(u.network.Addr()) {
+			return Range{}, fmt.Errorf("includes %s, which is %s", u.network.Addr(), u.what)
+		}
 	}
 	return r, nil
 }
 
 // parseBlock leaves out an end that is likely to be the address of the whole network, or its broadcast address.
+// In IPv6 the former belongs to the network's routers (RFC 4291, 2.6.1), and there is no latter.
 func parseBlock(text string) (Range, error) {
 	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
 	switch {
 	case err != nil:
-		return Range{}, errors.New("is not a CIDR such as 192.168.1.224/28")
-	case !prefix.Addr().Is4():
-		return Range{}, errors.New("is an IPv6 network; only IPv4 is supported")
+		return Range{}, errors.New("is not a CIDR such as 192.168.1.224/28 or 2001:db8::100/120")
 	case prefix != prefix.Masked():
 		return Range{}, fmt.Errorf("does not begin its network, which is %s; write that, or a range FIRST-LAST", prefix.Masked())
 	}
-	last := prefix.Addr().As4()
-	binary.BigEndian.PutUint32(last[:], binary.BigEndian.Uint32(last[:])|^uint32(0)>>prefix.Bits())
-	block := Range{prefix.Addr(), netip.AddrFrom4(last)}
-	if prefix.Bits() < 32 && block.First.As4()[3] == 0 {
+	block := Range{First: prefix.Addr()}
+	last := block.First.AsSlice()
+	for bit := prefix.Bits(); bit < block.First.BitLen(); bit++ {
+		last[bit/8] |= 0x80 >> (bit % 8)
+	}
+	block.Last, _ = netip.AddrFromSlice(last)
+	if prefix.IsSingleIP() {
+		return block, nil
+	}
+	usualBits := 64
+	if block.First.Is4() {
+		usualBits = 24
+	}
+	if netip.PrefixFrom(block.First, usualBits).Masked().Addr() == block.First {
 		block.First = block.First.Next()
 	}
-	if prefix.Bits() < 32 && last[3] == 255 {
+	if block.Last.Is4() && last[3] == 255 {
 		block.Last = block.Last.Prev()
 	}
 	return block, nil
@@ -123,6 +135,15 @@ func (set Ranges) After(address netip.Addr) netip.Addr {
 		return rest[0].First
 	}
 	return next
+}
+
+// OfFamily returns the set's IPv6 addresses, or its IPv4 ones.
+func (set Ranges) OfFamily(ipv6 bool) Ranges {
+	later := set.from(netip.IPv6Unspecified()) // IPv4 sorts first
+	if ipv6 {
+		return later
+	}
+	return set[:len(set)-len(later)]
 }
 
 func (set Ranges) minus(other Ranges) (rest Ranges) {

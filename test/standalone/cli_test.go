@@ -29,7 +29,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--key-file " + key + " --join 192.168.1.300": `--join "192.168.1.300"`,
 		"--key-file " + key + " --gossip-port 7001":   "--gossip-port",
 		"--key-file " + key + " --gossip-port 7002":   "--gossip-port",
-		"--bind-address 0.0.0.0":                      "own IPv4 addresses",
+		"--bind-address 0.0.0.0":                      "own addresses",
 		"--heartbeat 1ms":                             "between 5ms and 10s",
 		"--node-labels a/b/c=d":                       `--node-labels "a/b/c=d"`,
 		"--metrics-listen 9000":                       "HOST:PORT",

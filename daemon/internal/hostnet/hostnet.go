@@ -1,4 +1,4 @@
-// Package hostnet reads this host's IPv4 addresses and routes. It changes nothing.
+// Package hostnet reads this host's addresses and routes. It changes nothing.
 package hostnet
 
 import (
@@ -16,16 +16,20 @@ type Address struct {
 	Prefix    netip.Prefix
 	Link      int
 	Permanent bool
+	// Deprecated is how IPv6 marks a virtual IP, so that it is not chosen as a source.
+	Deprecated bool
+	// Temporary addresses are soon replaced (RFC 8981).
+	Temporary bool
 }
 
 // Addresses are in the kernel's order.
 type Addresses []Address
 
-// List returns the host's addresses.
+// List returns the host's addresses, but for IPv6 ones that are link-local or not usable yet.
 func List() (Addresses, error) {
-	list, err := netlink.AddrList(nil, netlink.FAMILY_V4)
+	list, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	for retries := 5; errors.Is(err, netlink.ErrDumpInterrupted) && retries > 0; retries-- {
-		list, err = netlink.AddrList(nil, netlink.FAMILY_V4)
+		list, err = netlink.AddrList(nil, netlink.FAMILY_ALL)
 	}
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 		return nil, fmt.Errorf("listing addresses: %w", err)
@@ -34,7 +38,14 @@ func List() (Addresses, error) {
 	for _, a := range list {
 		ip, _ := netip.AddrFromSlice(a.IP)
 		bits, _ := a.Mask.Size()
-		addresses = append(addresses, Address{netip.PrefixFrom(ip.Unmap(), bits), a.LinkIndex, a.Flags&unix.IFA_F_PERMANENT != 0})
+		address := Address{Prefix: netip.PrefixFrom(ip.Unmap(), bits), Link: a.LinkIndex, Permanent: a.Flags&unix.IFA_F_PERMANENT != 0}
+		if ip.Unmap().Is6() {
+			if ip.IsLinkLocalUnicast() || a.Flags&unix.IFA_F_TENTATIVE != 0 {
+				continue
+			}
+			address.Deprecated, address.Temporary = a.Flags&unix.IFA_F_DEPRECATED != 0, a.Flags&unix.IFA_F_TEMPORARY != 0
+		}
+		addresses = append(addresses, address)
 	}
 	return addresses, nil
 }
@@ -44,15 +55,28 @@ func (all Addresses) Has(ip netip.Addr) bool {
 	return slices.ContainsFunc(all, func(a Address) bool { return a.Prefix.Addr() == ip })
 }
 
-// Owns reports whether ip looks like the host's own address and not like a virtual one:
-// it comes with a network, or is a permanent /32 on a link that has nothing better.
+// IsTemporary reports whether ip is one of the host's temporary addresses.
+func (all Addresses) IsTemporary(ip netip.Addr) bool {
+	return slices.ContainsFunc(all, func(a Address) bool { return a.Prefix.Addr() == ip && a.Temporary })
+}
+
+// Owns reports whether ip looks like the host's own address and not like a virtual one: it comes with
+// a network, or is a lease from DHCPv6, or is permanent on a link that has nothing better in its family.
 func (all Addresses) Owns(ip netip.Addr) bool {
 	return slices.ContainsFunc(all, func(a Address) bool {
-		if a.Prefix.Addr() != ip {
+		switch {
+		case a.Prefix.Addr() != ip:
 			return false
+		case !a.Prefix.IsSingleIP():
+			return true
+		case a.Deprecated:
+			return false
+		case !a.Permanent:
+			return ip.Is6()
 		}
-		return !a.Prefix.IsSingleIP() || a.Permanent &&
-			!slices.ContainsFunc(all, func(b Address) bool { return b.Link == a.Link && !b.Prefix.IsSingleIP() })
+		return !slices.ContainsFunc(all, func(b Address) bool {
+			return b.Link == a.Link && b.Prefix.Addr().Is4() == ip.Is4() && !b.Prefix.IsSingleIP()
+		})
 	})
 }
 
@@ -83,5 +107,13 @@ func RouteTo(ip netip.Addr) (Route, bool) {
 	return Route{routes[0].LinkIndex, source.Unmap()}, true
 }
 
-// DefaultRoute is the route to an address that is reserved for documentation (RFC 5737), and so has none of its own.
-func DefaultRoute() (Route, bool) { return RouteTo(netip.AddrFrom4([4]byte{203, 0, 113, 254})) }
+// DefaultRoutes are the routes to addresses that are reserved for documentation (RFC 5737, RFC 9637),
+// and so have none of their own. IPv4's comes first.
+func DefaultRoutes() (routes []Route) {
+	for _, nowhere := range []string{"203.0.113.254", "3fff:fff::fffe"} {
+		if route, ok := RouteTo(netip.MustParseAddr(nowhere)); ok {
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
