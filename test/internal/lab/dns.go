@@ -12,7 +12,16 @@ import (
 
 // Resolve asks one server, over "udp" or "tcp", for a name's address. It is the zero value if the name does not exist.
 func (h *Host) Resolve(network string, server netip.AddrPort, name string) (netip.Addr, error) {
-	addrs, err := h.ResolveAll(network, server, name)
+	return h.resolveOne(network, server, name, dns.TypeA)
+}
+
+// Resolve6 is [Host.Resolve] for the IPv6 address.
+func (h *Host) Resolve6(network string, server netip.AddrPort, name string) (netip.Addr, error) {
+	return h.resolveOne(network, server, name, dns.TypeAAAA)
+}
+
+func (h *Host) resolveOne(network string, server netip.AddrPort, name string, kind uint16) (netip.Addr, error) {
+	addrs, err := h.resolve(network, server, name, kind)
 	if err != nil || len(addrs) == 0 {
 		return netip.Addr{}, err
 	}
@@ -24,14 +33,18 @@ func (h *Host) Resolve(network string, server netip.AddrPort, name string) (neti
 
 // ResolveAll is [Host.Resolve] for a name with any number of IPv4 addresses, which it sorts.
 func (h *Host) ResolveAll(network string, server netip.AddrPort, name string) ([]netip.Addr, error) {
+	return h.resolve(network, server, name, dns.TypeA)
+}
+
+func (h *Host) resolve(network string, server netip.AddrPort, name string, kind uint16) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	conn, err := h.DialContext(ctx, network+"4", server.String())
+	conn, err := h.DialContext(ctx, network, server.String())
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	reply, _, err := new(dns.Client).ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), &dns.Conn{Conn: conn})
+	reply, _, err := new(dns.Client).ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind), &dns.Conn{Conn: conn})
 	if err != nil {
 		return nil, err
 	}
@@ -40,8 +53,8 @@ func (h *Host) ResolveAll(network string, server netip.AddrPort, name string) ([
 	}
 	var addrs []netip.Addr
 	for _, record := range reply.Answer {
-		if a, ok := record.(*dns.A); ok {
-			addrs = append(addrs, netip.AddrFrom4([4]byte(a.A.To4())))
+		if record.Header().Rrtype == kind {
+			addrs = append(addrs, netip.MustParseAddr(dns.Field(record, 1)))
 		}
 	}
 	if !reply.Authoritative || reply.Truncated || len(addrs) == 0 || len(addrs) != len(reply.Answer) {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -28,10 +29,12 @@ var errUnavailable = errors.New("call lab.Main from TestMain, or lab.Enter from 
 func init() { runtime.LockOSThread() }
 
 // Main runs a package's tests inside private namespaces. Call it from TestMain.
-func Main(m interface{ Run() int }) {
+func Main(m interface{ Run() int }) { MainParallel(m, 12) }
+
+// MainParallel is [Main] with another number of tests at once. Labs mostly wait, so it can be far more than the cores.
+func MainParallel(m interface{ Run() int }, tests int) {
 	Enter()
-	// Labs mostly wait, so run more of them at once than there are cores. The command line still wins.
-	_ = flag.Set("test.parallel", "12")
+	_ = flag.Set("test.parallel", strconv.Itoa(tests)) // the command line still wins
 	os.Exit(m.Run())
 }
 

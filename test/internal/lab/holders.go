@@ -31,21 +31,15 @@ type addrCopy struct {
 
 func (h *Host) copies() []addrCopy {
 	h.lab.t.Helper()
+	addrs, err := dump(func() ([]netlink.Addr, error) { return h.ns.netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	h.lab.must("list addresses", err)
 	var copies []addrCopy
-	for _, a := range h.list(nil) {
+	for _, a := range addrs {
 		if c, ok := h.copyOn(a.LinkIndex, prefixOf(a)); ok {
 			copies = append(copies, c)
 		}
 	}
 	return copies
-}
-
-// list returns the addresses of one link, or with nil of all.
-func (h *Host) list(link netlink.Link) []netlink.Addr {
-	h.lab.t.Helper()
-	addrs, err := dump(func() ([]netlink.Addr, error) { return h.ns.netlink.AddrList(link, netlink.FAMILY_ALL) })
-	h.lab.must("list addresses", err)
-	return addrs
 }
 
 func prefixOf(a netlink.Addr) netip.Prefix {

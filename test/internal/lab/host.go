@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -189,16 +190,19 @@ func (leg *Leg) enableIPv6() {
 	h.Sysctl(conf+"accept_dad", "1")
 }
 
-// waitUsable waits for an IPv6 address, which is tentative for a moment even without duplicate detection.
+// waitUsable waits for the local route of an IPv6 address, which a kernel worker adds even without duplicate detection.
 func (leg *Leg) waitUsable(wanted func(netip.Addr) bool) {
-	leg.Host.lab.t.Helper()
-	Eventually(leg.Host.lab.t, func() error {
-		for _, a := range leg.Host.list(leg.link) {
-			if wanted(prefixOf(a).Addr()) && a.Flags&unix.IFA_F_TENTATIVE == 0 {
+	h := leg.Host
+	h.lab.t.Helper()
+	filter := &netlink.Route{Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, LinkIndex: leg.link.Attrs().Index}
+	Eventually(h.lab.t, func() error {
+		routes, err := h.ns.netlink.RouteListFiltered(netlink.FAMILY_V6, filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE|netlink.RT_FILTER_OIF)
+		for _, route := range routes {
+			if addr, _ := netip.AddrFromSlice(route.Dst.IP); wanted(addr) {
 				return nil
 			}
 		}
-		return fmt.Errorf("an IPv6 address of %s is not usable", leg.Host)
+		return errors.Join(fmt.Errorf("an IPv6 address of %s is not usable", h), err)
 	})
 }
 

@@ -2,8 +2,10 @@ package lab
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
+	"os/exec"
 
 	"github.com/vishvananda/netlink"
 )
@@ -136,6 +138,22 @@ func (l *Lab) addBridge() netlink.Link {
 	l.must("add a bridge", l.fabric.netlink.LinkAdd(bridge))
 	l.must("raise a bridge", l.fabric.netlink.LinkSetUp(bridge))
 	return bridge
+}
+
+// SnoopMLD makes the switch a querier that forwards an IPv6 group only to the ports that have joined it.
+// That takes effect within a second or two.
+func (n *Network) SnoopMLD() {
+	l, name := n.lab, n.bridge.Attrs().Name
+	l.t.Helper()
+	// Queries need a source address.
+	l.must("give the switch IPv6", l.fabric.do(func() error {
+		return errors.Join(writeSysctl("ipv6/conf/"+name+"/accept_dad", "0"), writeSysctl("ipv6/conf/"+name+"/disable_ipv6", "0"))
+	}))
+	// Intervals are in hundredths of a second.
+	_, err := l.fabric.output(exec.Command(Program(l.t, "ip"), "link", "set", name, "type", "bridge",
+		"mcast_snooping", "1", "mcast_querier", "1", "mcast_mld_version", "2",
+		"mcast_query_response_interval", "50", "mcast_startup_query_interval", "100"))
+	l.must("snoop", err)
 }
 
 // AddGateway adds a router at offset 1 of each network, by default the LAN. Hosts, present and future, whose

@@ -38,6 +38,14 @@ func Skip(t TB, format string, args ...any) {
 	t.Skipf("%s", why)
 }
 
+// Must ends the test on an error.
+func Must(t TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
 // Patience is the deadline of [Eventually] and of every Wait method.
 const Patience = 45 * time.Second
 
