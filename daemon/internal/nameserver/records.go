@@ -44,7 +44,7 @@ func (a authority) records(question dns.Question) (answers, additional []dns.RR,
 		set.records = append(set.records, &dns.TXT{Hdr: header(question.Name, dns.TypeTXT), Txt: []string{found.text}})
 	}
 	// Most clients take the first address, so the order spreads them.
-	for _, i := range rand.Perm(len(found.addresses)) { //nolint:gosec // no secret depends on it
+	for _, i := range rand.Perm(len(found.addresses)) {
 		if address := found.addresses[i]; address.Is4() && wants(dns.TypeA) || address.Is6() && wants(dns.TypeAAAA) {
 			set.addAddress(question.Name, address)
 		}

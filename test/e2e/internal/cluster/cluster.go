@@ -3,14 +3,12 @@ package cluster
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"net/netip"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 
-	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
 
 	"holdfast.dev/holdfast/test/internal/lab"
@@ -25,11 +23,14 @@ type Options struct {
 	Prefix  string
 	Nodes   int
 	Network *lab.Network
-	// PodRange is a /16, by default 10.244.0.0/16. Each node gets a /24 of it.
+	// PodRange is a /16 within 10.128.0.0/9, by default 10.244.0.0/16. Each node gets a /24 of it.
 	PodRange netip.Prefix
 	// Images are tarballs that every node imports.
 	Images         []string
 	APIServerFlags []string
+	// DNS runs CoreDNS for the pods, with MoreZones after the usual server block of its Corefile.
+	DNS       bool
+	MoreZones string
 }
 
 // Cluster is a control plane with its controllers and scheduler, and nodes that run pods.
@@ -54,6 +55,10 @@ func Start(t lab.TB, l *lab.Lab, o Options) *Cluster {
 		Image{StandinImage, standin, []string{"/bin/standin"}}.Write(t, l),
 	}, o.Images...)
 
+	if o.DNS {
+		o.Images = append(o.Images, Image{dnsImage, map[string]string{"coredns": lab.Program(t, "coredns")}, []string{"/bin/coredns"}}.Write(t, l))
+	}
+
 	c := &Cluster{t: t, lab: l, options: o}
 	c.startControlPlane()
 	for i := range o.Nodes {
@@ -68,6 +73,9 @@ func Start(t lab.TB, l *lab.Lab, o Options) *Cluster {
 		n.StartKubeProxy() // it wants its Node to exist
 	}
 	lab.Eventually(t, func() error { return c.Get("/api/v1/namespaces/default/serviceaccounts/default", nil) })
+	if o.DNS {
+		c.Apply(fmt.Sprintf(dnsManifest, corefile+o.MoreZones, dnsImage, dnsAddr))
+	}
 	return c
 }
 
@@ -91,24 +99,6 @@ func (c *Cluster) startControlPlane() {
 	h.Start("kube-scheduler", common...)
 	h.Start("kube-controller-manager", append(common, "--root-ca-file="+c.CertFile, "--service-account-private-key-file="+c.KeyFile,
 		"--flex-volume-plugin-dir="+filepath.Join(h.Dir, "flex"), "--kube-api-qps=200", "--kube-api-burst=400")...)
-}
-
-// addRoutes stands in for a default route and for a network plugin's agent.
-func (c *Cluster) addRoutes(n *Node) {
-	c.t.Helper()
-	add := func(to netip.Prefix, gateway netip.Addr) {
-		must(c.t, "add a route", n.Netlink().RouteAdd(&netlink.Route{
-			LinkIndex: n.Legs[0].Link().Attrs().Index, Gw: gateway.AsSlice(),
-			Dst: &net.IPNet{IP: to.Addr().AsSlice(), Mask: net.CIDRMask(to.Bits(), 32)},
-		}))
-	}
-	n.Sysctl("ipv4/ip_forward", "1")
-	add(ServiceRange, netip.Addr{})
-	for _, other := range c.Nodes {
-		if other != n {
-			add(other.PodRange, other.Addr)
-		}
-	}
 }
 
 // Hosts returns the nodes' hosts.

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"debug/elf"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"holdfast.dev/holdfast/test/internal/lab"
@@ -42,7 +44,7 @@ func Standin(t lab.TB) string {
 	return path
 }
 
-// Image is a container image made of static programs.
+// Image is a container image made of programs of this machine, and the shared libraries that they need.
 type Image struct {
 	Name string
 	// Programs maps a path, from /bin, to the file that goes there.
@@ -53,13 +55,19 @@ type Image struct {
 // Write returns the path of a new tarball in the form of `docker save`.
 func (i Image) Write(t lab.TB, l *lab.Lab) string {
 	t.Helper()
-	programs := map[string][]byte{}
-	for name, path := range i.Programs {
+	files := map[string][]byte{}
+	add := func(name, path string) {
 		content, err := os.ReadFile(path)
 		must(t, "read a program", err)
-		programs[filepath.Join("bin", name)] = content
+		files[name] = content
 	}
-	layer := archive(t, programs)
+	for name, path := range i.Programs {
+		add(filepath.Join("bin", name), path)
+		for _, library := range libraries(t, path) {
+			add(library[1:], library)
+		}
+	}
+	layer := archive(t, files)
 	type object = map[string]any
 	config, configErr := json.Marshal(object{
 		"architecture": runtime.GOARCH, "os": "linux",
@@ -70,6 +78,20 @@ func (i Image) Write(t lab.TB, l *lab.Lab) string {
 	must(t, "describe an image", errors.Join(configErr, manifestErr))
 	tarball := archive(t, map[string][]byte{"layer.tar": layer, "config.json": config, "manifest.json": manifest})
 	return l.WriteFile(fmt.Sprintf("image-%.8x.tar", sha256.Sum256([]byte(i.Name))), string(tarball))
+}
+
+// libraries returns the absolute paths of a program's loader and shared libraries.
+func libraries(t lab.TB, program string) []string {
+	t.Helper()
+	file, err := elf.Open(program)
+	must(t, "read a program", err)
+	defer file.Close()
+	if file.Section(".interp") == nil {
+		return nil
+	}
+	out, err := exec.Command(lab.Program(t, "ldd"), program).Output()
+	must(t, "list the libraries of "+program, err)
+	return slices.DeleteFunc(strings.Fields(string(out)), func(word string) bool { return !filepath.IsAbs(word) })
 }
 
 func archive(t lab.TB, files map[string][]byte) []byte {

@@ -40,9 +40,9 @@ bin_dir = %q
 conf_dir = %q
 `
 
+// networkConfig has no bridge, on which the answers from a Service's pods would bypass kube-proxy's rules.
 const networkConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [{
-	"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
-	"ipam": {"type": "host-local", "subnet": %q}}]}
+	"type": "ptp", "ipam": {"type": "host-local", "subnet": %q, "routes": [{"dst": "0.0.0.0/0"}]}}]}
 `
 
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
@@ -51,6 +51,8 @@ authentication: {anonymous: {enabled: false}, webhook: {enabled: false}, x509: {
 authorization: {mode: AlwaysAllow}
 readOnlyPort: %d
 resolvConf: %q
+clusterDomain: cluster.local
+clusterDNS: [%s]
 cgroupDriver: cgroupfs
 # Fail rather than write a machine-wide sysctl.
 protectKernelDefaults: true
@@ -83,7 +85,7 @@ func (c *Cluster) newNode(number int) *Node {
 	networks := filepath.Join(h.Dir, "cni")
 	must(t, "make a folder", os.Mkdir(networks, 0o700))
 	write("cni/pods.conflist", networkConfig, n.PodRange)
-	plugins := filepath.Dir(lab.Program(t, "/usr/lib/cni/bridge"))
+	plugins := filepath.Dir(lab.Program(t, "/usr/lib/cni/ptp"))
 	// If the file were empty, pods would get the machine's name servers.
 	resolver := write("resolv.conf", "options attempts:1\n")
 	b, err := json.Marshal(boot{
@@ -92,7 +94,7 @@ func (c *Cluster) newNode(number int) *Node {
 		Import:     []string{lab.Program(t, "ctr"), "--namespace=k8s.io", "images", "import"},
 		Kubelet: []string{
 			lab.Program(t, "kubelet"), "--kubeconfig", c.Kubeconfig, "--node-ip", h.Addr.String(),
-			"--config", write("kubelet.yaml", kubeletConfig, c.CertFile, KubeletPort, resolver),
+			"--config", write("kubelet.yaml", kubeletConfig, c.CertFile, KubeletPort, resolver, dnsAddr),
 		},
 	})
 	must(t, "describe a node", err)
