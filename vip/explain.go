@@ -2,6 +2,7 @@ package vip
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 
 	"holdfast.dev/holdfast/vip/internal/election"
@@ -75,13 +76,13 @@ func (s snapshot) eligibility(a election.AddressView) string {
 	case election.BarFit:
 		return a.Pool.Why
 	case election.BarNoLink:
-		return "no interface is on its network, and no route leads there"
+		return noLink(a.Addr, a.Pool.Interface)
 	case election.BarLinkDown:
 		return a.Link + " is down or has no carrier"
 	case election.BarOffNetwork:
 		return "no interface is on its network, while other nodes have one"
 	case election.BarOtherSegment:
-		return "its route leads to " + a.Link + ", where the holder's ARP is not heard"
+		return "its route leads to " + a.Link + ", where the holder's " + protocol(a.Addr.Is6()) + " is not heard"
 	case election.BarRejected:
 		return fmt.Sprintf("the kernel would not add it: %v", a.Rejection)
 	case election.NoBar:
@@ -97,6 +98,26 @@ func (s snapshot) eligibility(a election.AddressView) string {
 		return fmt.Sprintf("eligible; gets its share in %s", (a.WaitsUntil - s.now + time.Second).Truncate(time.Second))
 	}
 	return "eligible"
+}
+
+func noLink(addr netip.Addr, pattern string) string {
+	switch {
+	case pattern == "" && addr.Is4():
+		return "no interface is on its network, and no route leads there"
+	case pattern == "":
+		return "no interface is on its network, and no route leads there; IPv6 may be switched off, or the interface down"
+	case addr.Is4():
+		return fmt.Sprintf("no interface matches %q", pattern)
+	}
+	return fmt.Sprintf("no interface that is up and has IPv6 matches %q", pattern)
+}
+
+// protocol names what finds a neighbour's MAC.
+func protocol(ipv6 bool) string {
+	if ipv6 {
+		return "neighbour discovery"
+	}
+	return "ARP"
 }
 
 func memberState(m election.MemberView) MemberState {

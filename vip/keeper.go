@@ -1,7 +1,8 @@
 // Package vip decides which node holds which virtual IP, and makes it so.
 //
 // A Keeper joins three parts: the election, which is a pure state machine; gossip, which
-// carries its messages; and the host, which is netlink and ARP. docs/ownership.md has the rules.
+// carries its messages; and the host, which is netlink, ARP and neighbour discovery.
+// docs/ownership.md has the rules.
 package vip
 
 import (

@@ -29,18 +29,18 @@ type loop struct {
 	machine *election.Machine
 	poller  *poll.Poller
 	kernel  *host.Kernel
-	arp     *host.ARP
+	wire    *host.Wire
 	// network is nil for a node that runs alone.
 	network *gossip.Network
 	journal *journal
 	closers []func()
 
-	// config waits here to be applied.
-	config     *Config
-	configured bool
-	questions  []func()
-	detached   bool
-	changes    uint64
+	// config waits here to be applied, and unless hostSuffices for a fresh reading of the host.
+	config       *Config
+	hostSuffices bool
+	questions    []func()
+	detached     bool
+	changes      uint64
 
 	readAt, resyncAt election.Time
 }
@@ -64,10 +64,6 @@ func (l *loop) open() (err error) {
 	o := l.options
 	l.journal = openJournal(o)
 	l.closers = append(l.closers, l.journal.close)
-	if l.arp, err = host.OpenARP(); err != nil {
-		return err
-	}
-	l.closers = append(l.closers, l.arp.Close)
 	var held []netip.Addr
 	for _, c := range o.Memory.Claims {
 		held = append(held, c.Address)
@@ -76,7 +72,11 @@ func (l *loop) open() (err error) {
 		return err
 	}
 	l.closers = append(l.closers, l.kernel.Close)
-	fds := []int{l.arp.FD(), l.kernel.FD()}
+	if l.wire, err = host.OpenWire(l.kernel); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, l.wire.Close)
+	fds := append(l.wire.FDs(), l.kernel.FD())
 	if len(o.Keys) > 0 {
 		if !o.Bind.IsValid() || o.Bind.Addr().IsUnspecified() || o.Bind.Port() == 0 {
 			return fmt.Errorf("gossip address %s: --bind-address must be one of this node's own addresses, and --gossip-port not 0", o.Bind)
@@ -140,32 +140,45 @@ func (l *loop) takeIn(now election.Time) {
 		l.kernel.Invalidate()
 	}
 	// The first config adopts what the kernel has, which must not have expired since it was read.
-	adopting := l.config != nil && !l.configured
-	if adopting && !l.kernel.Stale() {
+	// A later one may name interfaces that were left out.
+	if l.config != nil && l.prepareFor(l.config) {
+		l.hostSuffices = false
+	}
+	if l.config != nil && !l.hostSuffices && !l.kernel.Stale() {
 		l.kernel.Invalidate()
 		l.readAt = now
 	}
 	if l.kernel.Stale() && now >= l.readAt {
 		l.readHost(now)
 	}
-	if l.config != nil && (!adopting || !l.kernel.Stale()) {
+	if l.config != nil && (l.hostSuffices || !l.kernel.Stale()) {
 		l.machine.Configure(now, *l.config)
-		l.config, l.configured = nil, true
+		l.config, l.hostSuffices = nil, true
 	}
 	if l.network != nil {
 		l.network.Drain(l.machine, now, l.poller.Readable(l.network.FD()))
 	}
-	if l.poller.Readable(l.arp.FD()) {
-		l.arp.Drain(func(f election.Frame) {
-			if !l.kernel.OwnsMAC(f.From) {
-				l.machine.Hear(now, f)
-			}
-		})
-	}
+	l.wire.Drain(l.poller.Readable, func(f election.Frame) { l.machine.Hear(now, f) })
 	for _, answer := range l.questions {
 		answer()
 	}
 	l.questions = nil
+}
+
+// prepareFor sets up the host's side of a config, and reports whether the host must be read again.
+func (l *loop) prepareFor(config *Config) bool {
+	var patterns []string
+	for _, p := range config.Pools {
+		if p.Interface != "" && !slices.Contains(patterns, p.Interface) {
+			patterns = append(patterns, p.Interface)
+		}
+		if slices.ContainsFunc(p.Addresses, netip.Addr.Is6) {
+			if err := l.wire.HearIPv6(); err != nil {
+				l.options.Log.Error("cannot listen for neighbour discovery", "error", err)
+			}
+		}
+	}
+	return l.kernel.Want(patterns)
 }
 
 func (l *loop) readHost(now election.Time) {
@@ -181,7 +194,7 @@ func (l *loop) readHost(now election.Time) {
 // carryOut reports whether the election has results to act on at once.
 func (l *loop) carryOut(a *election.Actions) (again bool) {
 	for _, f := range a.Frames {
-		_ = l.arp.Send(f) // Like a frame lost on the wire; the election sees that no answer comes.
+		_ = l.wire.Send(f) // Like a frame lost on the wire; the election sees that no answer comes.
 	}
 	if len(a.Frames) > 0 {
 		l.machine.Sent(l.now())
@@ -195,6 +208,7 @@ func (l *loop) carryOut(a *election.Actions) (again bool) {
 		l.machine.Applied(l.now(), b.Addr, l.kernel.Add(b))
 		again = true
 	}
+	l.kernel.AwaitUsable()
 	if l.network != nil {
 		for i := range a.Sends {
 			l.network.Send(&a.Sends[i])

@@ -45,6 +45,8 @@ type AddressStatus struct {
 	Detail string `json:"detail,omitempty"`
 	// Successor is first in line if the holder fails. It is empty when no other node can take the address.
 	Successor string `json:"successor,omitempty"`
+	// MovedTo is the node that Keeper.Move chose, while that choice lasts.
+	MovedTo string `json:"movedTo,omitempty"`
 	// Interface is where this node holds the address, or would.
 	Interface string `json:"interface,omitempty"`
 	// Eligible says whether this node may take the address, and Eligibility why.

@@ -109,7 +109,7 @@ func (s snapshot) warnOfPeer(w *warnings, m election.MemberView) {
 	case !m.Present && m.Heard:
 		w.add(WarnPeerUnreachable, "%s is heard, but does not hear this node; open UDP and TCP port %d in the firewall towards it", who, port)
 	case !m.Present && m.Answers:
-		w.add(WarnPeerUnreachable, "%s answers ARP but no messages arrive: its daemon is stopped, or a firewall blocks UDP and TCP port %d; its addresses stay while it answers", who, port)
+		w.add(WarnPeerUnreachable, "%s answers on the link but no messages arrive: its daemon is stopped, or a firewall blocks UDP and TCP port %d; its addresses stay while it answers", who, port)
 	case !m.Present:
 		w.add(WarnPeerUnreachable, "%s does not answer; check the node, its daemon, and that the firewall passes UDP and TCP port %d", who, port)
 	case m.DatagramsLost:
@@ -128,7 +128,9 @@ func (s snapshot) warnOfHost(w *warnings) {
 	for _, l := range s.Links {
 		switch {
 		case l.CutOff:
-			w.add(WarnLinkUnreachable, "no peer or gateway answers ARP on %s; unless they are all down, check its cable, switch port and VLAN", l.Name)
+			w.add(WarnLinkUnreachable, "no peer or gateway answers %s on %s; unless they are all down, check its cable, switch port and VLAN", protocol(l.IPv6), l.Name)
+		case l.Accused && l.IPv6:
+			w.add(WarnLinkUnreachable, "peers get no neighbour advertisements from %s; check its switch port, and that the firewall passes ICMPv6", l.Name)
 		case l.Accused:
 			w.add(WarnLinkUnreachable, "peers get no ARP answers from %s; check its switch port, ARP filters and arp_ignore", l.Name)
 		}
@@ -137,9 +139,11 @@ func (s snapshot) warnOfHost(w *warnings) {
 		}
 	}
 	for _, c := range s.SideCopies {
-		if c.Answered {
+		switch {
+		case c.Addr.Is6(): // Neighbour discovery answers only for a device's own addresses.
+		case c.Answered:
 			w.addForAddress(WarnSideCopy, "%s is also on %s, and this node answers ARP for it; set strictARP in kube-proxy, or net.ipv4.conf.all.arp_ignore=1", c.Addr, c.Device)
-		} else {
+		default:
 			w.addForAddress(WarnSideCopy, "%s is also on %s; that copy is left alone, and is harmless while arp_ignore stays set", c.Addr, c.Device)
 		}
 	}

@@ -95,7 +95,7 @@ func (m *Machine) announceAgain() {
 		if c == nil || c.rechecks == 0 || !m.slotWake.due(m.now, c.recheckAt) {
 			continue
 		}
-		if !m.broadcastInTurn(routine, Probe, c.link, s.addr) {
+		if !m.broadcastInTurn(routine, Probe, c.link, Broadcast, s.addr) {
 			return
 		}
 		c.rechecks--
@@ -122,7 +122,7 @@ func (m *Machine) announce(s *slot, u urgency) bool {
 	if c.half {
 		kind = AnnouncementReply
 	}
-	if u == urgent && !m.transmit(u, &m.slotWake, kind, c.link, Broadcast, s.addr) || u == routine && !m.broadcastInTurn(u, kind, c.link, s.addr) {
+	if u == urgent && !m.transmit(u, &m.slotWake, kind, c.link, Broadcast, s.addr) || u == routine && !m.broadcastInTurn(u, kind, c.link, Broadcast, s.addr) {
 		return false
 	}
 	// Only now may it be reported, or handed on.

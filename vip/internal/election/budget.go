@@ -16,7 +16,7 @@ const (
 	maxDebt    = 100 * time.Millisecond
 )
 
-// budget caps the ARP frames sent in any one second, bursts included.
+// budget caps the frames sent in any one second, bursts included.
 type budget struct {
 	interval time.Duration
 	burst    time.Duration
@@ -74,12 +74,12 @@ func newMedium() budget {
 
 // broadcastInTurn is transmit for work that can wait. It holds back while other members are
 // broadcasting, or a large cluster could drown in its own probes and never place an address.
-func (m *Machine) broadcastInTurn(u urgency, kind FrameKind, l *link, addr netip.Addr) bool {
+func (m *Machine) broadcastInTurn(u urgency, kind FrameKind, l *link, to MAC, addr netip.Addr) bool {
 	if m.medium.spare(m.now, urgent) < 1 && m.now < m.trickleAt {
 		m.slotWake.set(min(m.trickleAt, m.medium.paidUntil-m.medium.burst/2))
 		return false
 	}
-	if !m.transmit(u, &m.slotWake, kind, l, Broadcast, addr) {
+	if !m.transmit(u, &m.slotWake, kind, l, to, addr) {
 		return false
 	}
 	m.medium.charge(m.now, 1)

@@ -188,7 +188,7 @@ func (m *Machine) reconcileKernel() {
 			continue
 		}
 		c, ok := intact[s]
-		chosen, _ := m.linkFor(s.addr)
+		chosen, _ := m.linkFor(s)
 		switch {
 		case !ok && usurped[s]:
 			m.drop(s, Decision{Reason: ReasonConflict, MAC: s.claim.link.MAC})
@@ -219,7 +219,7 @@ func (m *Machine) reconcileKernel() {
 // adopt takes over an address that an earlier process left. Even a node that is
 // no longer eligible does so, in order to hand it over without loss.
 func (m *Machine) adopt(s *slot, c Copy) bool {
-	l := m.linkByIndex[c.Link]
+	l := m.linkOf(c.Link, c.Addr)
 	if l == nil || !l.Up {
 		return false
 	}

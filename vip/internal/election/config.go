@@ -20,9 +20,20 @@ type Config struct {
 // Pool is a set of addresses that are spread over the same nodes.
 type Pool struct {
 	Name string
-	// Addresses appear in one pool only.
+	// Addresses may be of both families, and appear in one pool only.
 	Addresses []netip.Addr
-	Fit       Fit
+	// Bundles are disjoint sets of the Addresses. Those of one set share a node.
+	Bundles [][]netip.Addr
+	// Interface limits the links that may carry the addresses. It is a name or a pattern of path.Match.
+	Interface string
+	// Preferred names the nodes that get every address, first choice first.
+	Preferred []string
+	// Sticky leaves a working address where it is, however uneven the pool and whoever is Preferred.
+	Sticky bool
+	// HealthRequired withdraws the addresses from an Unhealthy node even if no other can take them.
+	HealthRequired bool
+
+	Fit Fit
 	// Why explains, in a few words, a Fit other than Eligible.
 	Why    string
 	Health Health

@@ -191,7 +191,7 @@ func (m *Machine) weighReports(s *slot) {
 			m.release(s, Decision{Reason: ReasonLinkFailed, To: r.member.name})
 			m.setBack()
 			return
-		case !m.settings.Arbiter || s.group.routed && !shareSegment(m.self, r.member, s.addr):
+		case !m.settings.Arbiter || s.group.routed && !shareSegment(m.self, r.member, s):
 			if m.losesTo(c, r) {
 				m.release(s, Decision{Reason: ReasonConflict, To: r.member.name})
 				return

@@ -1,7 +1,6 @@
 package election
 
 import (
-	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
@@ -119,7 +118,7 @@ func (m *Machine) regroup() {
 			s.pool.groups = append(s.pool.groups, byKey[key])
 		}
 		s.group, s.foreignAt = byKey[key], foreign[s.addr]
-		s.owner, s.broadcast = owners[s.addr], isBroadcast(key.network, s.addr)
+		s.owner, s.reserved = owners[s.addr], isReserved(key.network, s.addr)
 		// Kubelet can mistake an address that we hold for its node's own. That must not release it.
 		if s.owner == "" && s.term == 0 {
 			s.owner = m.config.NodeAddresses[s.addr]
@@ -129,18 +128,18 @@ func (m *Machine) regroup() {
 
 func (m *Machine) newGroup(s *slot, anchor *member) *group {
 	g := &group{pool: s.pool, seats: make([]seat, len(m.members))}
-	if g.link, _ = m.linkFor(s.addr); g.link != nil {
+	if g.link, _ = m.linkFor(s); g.link != nil {
 		g.link.inUse = true
 	}
 	// Absent members count here: an address does not stray from its network because the nodes on it are down.
 	g.routed = !slices.ContainsFunc(m.members, func(p *member) bool {
-		l, routed := p.linkTo(s.addr)
+		l, routed := p.linkTo(s)
 		return l != nil && !routed && p.standing(s.pool).Fit != Excluded
 	})
 	for i, p := range m.members {
 		st := &g.seats[i]
 		st.Standing = p.standing(s.pool)
-		l, routed := p.linkTo(s.addr)
+		l, routed := p.linkTo(s)
 		st.unreachable = l != nil && m.unreachable(l)
 		switch {
 		case p.profile.Phase != Running:
@@ -151,9 +150,9 @@ func (m *Machine) newGroup(s *slot, anchor *member) *group {
 			st.bar = BarNoLink
 		case !l.Up:
 			st.bar = BarLinkDown
-		case routed && !g.routed:
+		case routed && !g.routed && !namesOneInterface(st.Interface):
 			st.bar = BarOffNetwork
-		case routed && m.settings.Arbiter && !shareSegment(p, anchor, s.addr):
+		case routed && m.settings.Arbiter && !shareSegment(p, anchor, s):
 			st.bar = BarOtherSegment
 		case st.Fit != Eligible:
 			st.bar = BarFit
@@ -173,40 +172,15 @@ func (m *Machine) newGroup(s *slot, anchor *member) *group {
 
 func (p *member) standing(in *pool) Standing { return p.standings[in.Name] }
 
-// linkTo is Machine.linkFor as seen from outside.
-func (p *member) linkTo(addr netip.Addr) (found *LinkReport, routed bool) {
-	bits := -1
-	for i := range p.profile.Links {
-		l := &p.profile.Links[i]
-		if b := covering(l.Prefixes, addr).Bits(); b >= 0 && (found == nil || prefer(l.Up, b, found.Up, bits)) {
-			found, bits = l, b
-		}
-	}
-	if found != nil {
-		return found, false
-	}
-	for i := range p.profile.Links {
-		if l := &p.profile.Links[i]; slices.Contains(l.Routed, addr) {
-			return l, true
-		}
-	}
-	return nil, false
-}
-
-// prefer chooses between two links on an address's network: one with carrier, then the longer prefix.
-func prefer(up bool, bits int, otherUp bool, otherBits int) bool {
-	return cmp.Or(compareBool(up, otherUp), cmp.Compare(bits, otherBits)) > 0
-}
-
-// shareSegment reports whether p and anchor have heard each other on their routes to addr.
-// Nodes that have not could never arbitrate.
-func shareSegment(p, anchor *member, addr netip.Addr) bool {
-	if anchor == nil || anchor == p {
+// shareSegment reports whether p and anchor have heard each other on their routes to s.
+// Nodes that have not could never arbitrate. A pool that names its interface is taken at its word.
+func shareSegment(p, anchor *member, s *slot) bool {
+	if anchor == nil || anchor == p || s.pool.Interface != "" {
 		return true
 	}
-	ours, _ := p.linkTo(addr)
-	theirs, _ := anchor.linkTo(addr)
-	return theirs == nil || slices.Contains(ours.Heard, anchor.name) || slices.Contains(theirs.Heard, p.name)
+	ours, _ := p.linkTo(s)
+	theirs, _ := anchor.linkTo(s)
+	return ours == nil || theirs == nil || slices.Contains(ours.Heard, anchor.name) || slices.Contains(theirs.Heard, p.name)
 }
 
 // unreachable reports whether a link gets no answers, or gives none to two members.

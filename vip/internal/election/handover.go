@@ -197,7 +197,7 @@ func (m *Machine) presume(s *slot, p *member) {
 	if p == nil {
 		return
 	}
-	if l, _ := p.linkTo(s.addr); l != nil {
+	if l, _ := p.linkTo(s); l != nil {
 		s.sighting, s.answeredAt = l.MAC, m.now
 	}
 }

@@ -2,22 +2,26 @@ package election
 
 import (
 	"net/netip"
+	"path"
+	"slices"
+	"strings"
 	"time"
 )
 
 // Host is the kernel's network state at one moment.
 type Host struct {
-	// Links are those that speak ARP, by ascending index.
+	// Links are on Ethernet devices, by ascending index.
 	Links []Link
 	// Routes are the main table's, by ascending metric.
 	Routes []Route
-	// Copies are the addresses on every device, whether or not it speaks ARP.
+	// Copies are the addresses on every device, of any type.
 	Copies []Copy
 }
 
-// Link is a network interface.
+// Link is a network interface, for one address family. Either family can fail without the other.
 type Link struct {
 	Index int
+	IPv6  bool
 	Name  string
 	MAC   MAC
 	// Up means that it has carrier.
@@ -58,10 +62,33 @@ func covering(prefixes []netip.Prefix, addr netip.Addr) (best netip.Prefix) {
 	return best
 }
 
-// isBroadcast reports whether addr is the first or last address of network, which no host may use.
-func isBroadcast(network netip.Prefix, addr netip.Addr) bool {
-	return network.IsValid() && network.Bits() < 31 &&
-		(!network.Contains(addr.Next()) || !network.Contains(addr.Prev()))
+// isReserved reports whether addr is one that no host of network may use: its first, or an IPv4 network's last.
+func isReserved(network netip.Prefix, addr netip.Addr) bool {
+	return network.IsValid() && network.Bits() < addr.BitLen()-1 &&
+		(!network.Contains(addr.Prev()) || addr.Is4() && !network.Contains(addr.Next()))
+}
+
+// MatchesInterface reports whether a Pool.Interface allows the named device.
+func MatchesInterface(pattern, name string) bool {
+	if pattern == "" {
+		return true
+	}
+	matches, _ := path.Match(pattern, name) // A malformed pattern matches nothing.
+	return matches
+}
+
+// namesOneInterface reports whether a Pool.Interface leaves no doubt, and so holds even off the address's network.
+func namesOneInterface(pattern string) bool {
+	return pattern != "" && !strings.ContainsAny(pattern, "*?[")
+}
+
+// nearness ranks the links on addr's network: those with carrier first, then the longer prefix. Others get zero.
+func nearness(prefixes []netip.Prefix, up bool, addr netip.Addr) int {
+	bits := covering(prefixes, addr).Bits() + 1
+	if bits > 0 && up {
+		return bits + addr.BitLen()
+	}
+	return bits
 }
 
 // SetHost takes in the kernel's state, which must have been read after the last Actions were carried out.
@@ -71,32 +98,63 @@ func (m *Machine) SetHost(now Time, host Host) {
 	m.hostChanged, m.profileStale, m.groupsStale = true, true, true
 }
 
-// linkFor finds the link on addr's network, or else the one that its route names.
-func (m *Machine) linkFor(addr netip.Addr) (found *link, routed bool) {
-	bits := -1
+// linkFor finds, among the links that the pool allows, the one on the address's network.
+// Failing that, it is the one that a route names, or any that the pool asks for.
+func (m *Machine) linkFor(s *slot) (found *link, routed bool) {
+	pattern, best := s.pool.Interface, 0
 	for _, l := range m.links {
-		b := covering(l.Prefixes, addr).Bits()
-		if b >= 0 && (found == nil || prefer(l.Up, b, found.Up, bits)) {
-			found, bits = l, b
+		if near := nearness(l.Prefixes, l.Up, s.addr); near > best && MatchesInterface(pattern, l.Name) {
+			found, best = l, near
 		}
 	}
 	if found != nil {
 		return found, false
 	}
+	bits := -1
 	for _, r := range m.host.Routes {
-		if r.Destination.Bits() > bits && r.Destination.Contains(addr) {
-			found, bits = m.linkByIndex[r.Link], r.Destination.Bits()
+		if r.Destination.Bits() <= bits || !r.Destination.Contains(s.addr) {
+			continue
+		}
+		if l := m.linkOf(r.Link, s.addr); pattern == "" || l != nil && MatchesInterface(pattern, l.Name) {
+			found, bits = l, r.Destination.Bits()
+		}
+	}
+	if found == nil && pattern != "" {
+		for _, l := range m.links {
+			if l.IPv6 == s.addr.Is6() && MatchesInterface(pattern, l.Name) && (found == nil || l.Up && !found.Up) {
+				found = l
+			}
 		}
 	}
 	return found, found != nil
 }
 
-// onRealLink tells a copy that serves clients, such as keepalived's, from one on a side device.
-func (m *Machine) onRealLink(c Copy) bool {
-	l := m.linkByIndex[c.Link]
+// linkTo is Machine.linkFor as seen from outside.
+func (p *member) linkTo(s *slot) (found *LinkReport, routed bool) {
+	pattern, best := p.standing(s.pool).Interface, 0
+	for i := range p.profile.Links {
+		l := &p.profile.Links[i]
+		if near := nearness(l.Prefixes, l.Up, s.addr); near > best && MatchesInterface(pattern, l.Name) {
+			found, best = l, near
+		}
+	}
+	if found != nil {
+		return found, false
+	}
+	for i := range p.profile.Links {
+		if l := &p.profile.Links[i]; slices.Contains(l.Routed, s.addr) {
+			return l, true
+		}
+	}
+	return nil, false
+}
+
+// onRealLink tells a copy of s that serves clients, such as keepalived's, from one on a side device.
+func (m *Machine) onRealLink(s *slot, c Copy) bool {
+	l := m.linkOf(c.Link, c.Addr)
 	if l == nil {
 		return false
 	}
-	chosen, _ := m.linkFor(c.Addr)
+	chosen, _ := m.linkFor(s)
 	return l == chosen || covering(l.Prefixes, c.Addr).IsValid()
 }

@@ -47,19 +47,31 @@ type witness struct {
 	mac  MAC
 }
 
+type linkKey struct {
+	index int
+	ipv6  bool
+}
+
+func (l *Link) key() linkKey { return linkKey{l.Index, l.IPv6} }
+
+// linkOf returns a device's link for addr's family, or nil.
+func (m *Machine) linkOf(index int, addr netip.Addr) *link {
+	return m.linkByKey[linkKey{index, addr.Is6()}]
+}
+
 func (m *Machine) setLinks(host Host) {
-	old := m.linkByIndex
-	for _, l := range m.links {
-		if !slices.ContainsFunc(host.Links, func(now Link) bool { return now.Index == l.Index }) {
-			l.Up = false
-		}
-	}
-	m.links, m.linkByIndex = nil, make(map[int]*link, len(host.Links))
+	old := m.linkByKey
+	m.links, m.linkByKey = nil, make(map[linkKey]*link, len(host.Links))
 	for _, now := range host.Links {
-		l := old[now.Index]
+		key := now.key()
+		l := old[key]
+		if l == nil {
+			l = &link{reported: -1, gatewayAt: never, inUse: m.lostLinks[key]}
+			l.MAC = now.MAC
+		}
+		delete(old, key)
+		delete(m.lostLinks, key)
 		switch {
-		case l == nil:
-			l = &link{reported: -1, gatewayAt: never}
 		case now.Up && !l.Up && l.inUse:
 			// The switch may take a while to forward again.
 			*l = link{reported: -1, gatewayAt: never, inUse: true, hearing: Recovering, recoveredAt: m.now}
@@ -69,11 +81,16 @@ func (m *Machine) setLinks(host Host) {
 		}
 		l.Link, l.gateway = now, netip.Addr{}
 		for _, r := range host.Routes {
-			if r.Link == l.Index && r.Destination.Bits() == 0 && !l.gateway.IsValid() {
+			if r.Link == l.Index && r.Destination.Bits() == 0 && r.Destination.Addr().Is6() == l.IPv6 && !l.gateway.IsValid() {
 				l.gateway = r.Gateway
 			}
 		}
-		m.links, m.linkByIndex[l.Index] = append(m.links, l), l
+		m.links, m.linkByKey[key] = append(m.links, l), l
+	}
+	for key, l := range old {
+		if l.Up = false; l.inUse {
+			m.lostLinks[key] = true
+		}
 	}
 }
 
@@ -100,11 +117,11 @@ func (m *Machine) witnesses(l *link) []witness {
 		}
 	}
 	if l.gateway.IsValid() && m.slotByAddr[l.gateway] == nil {
-		present = slices.Insert(present, min(len(present), 1), witness{l.gateway, Broadcast})
+		present = slices.Insert(present, min(len(present), 1), witness{l.gateway, Whoever(l.gateway)})
 	}
 	for _, seed := range m.seeds {
 		if covering(l.Prefixes, seed.Addr()).IsValid() && m.memberAt(seed) == nil {
-			others = append(others, witness{seed.Addr(), Broadcast})
+			others = append(others, witness{seed.Addr(), Whoever(seed.Addr())})
 		}
 	}
 	return append(present, others...)
@@ -220,7 +237,8 @@ func (m *Machine) survey(l *link) {
 	m.wake.set(l.surveyAt)
 	for _, p := range m.ring() {
 		for _, theirs := range p.profile.Links {
-			if p.present && len(theirs.Routed) > 0 && len(theirs.Prefixes) > 0 && !slices.Contains(l.heard, p.name) {
+			if p.present && len(theirs.Routed) > 0 && len(theirs.Prefixes) > 0 && theirs.Prefixes[0].Addr().Is6() == l.IPv6 &&
+				!slices.Contains(l.heard, p.name) {
 				m.transmit(routine, &alarmClock{}, Probe, l, theirs.MAC, theirs.Prefixes[0].Addr())
 			}
 		}

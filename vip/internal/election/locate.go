@@ -15,7 +15,7 @@ const (
 	Held
 	// InUse means that something other than Holdfast has it.
 	InUse
-	// Refused means that it is a node's own address, or a network's broadcast address.
+	// Refused means that it is a node's own address, or one that its network reserves.
 	Refused
 )
 
@@ -29,7 +29,7 @@ type occupancy struct {
 
 	// owner is the node whose own address this is, and foreignAt one where another program has added it.
 	owner     string
-	broadcast bool
+	reserved  bool
 	foreignAt *member
 
 	// lastHolder and lastHeir stay when the address falls vacant, and loss then says why it did.
@@ -97,7 +97,7 @@ func (m *Machine) locate(s *slot) {
 		m.noteHolder(s, r)
 		s.pool.count(m.destination(r.member, r.Offer.To), 1)
 		m.watchHolder(s, r)
-	case s.owner != "" || s.broadcast:
+	case s.owner != "" || s.reserved:
 		s.state = Refused
 	case s.foreignAt != nil:
 		s.state = InUse
@@ -184,7 +184,7 @@ func (m *Machine) questionStaleClaims(s *slot) (none bool) {
 // blocker is the MAC of whatever uses an address that is InUse.
 func (m *Machine) blocker(s *slot) MAC {
 	if s.foreignAt != nil {
-		if l, _ := s.foreignAt.linkTo(s.addr); l != nil {
+		if l, _ := s.foreignAt.linkTo(s); l != nil {
 			return l.MAC
 		}
 	}

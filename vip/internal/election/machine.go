@@ -56,7 +56,9 @@ type Machine struct {
 	hostChanged bool
 	tidied      bool
 	links       []*link
-	linkByIndex map[int]*link
+	linkByKey   map[linkKey]*link
+	// lostLinks were in use when they vanished, as an IPv6 one does while it is down.
+	lostLinks   map[linkKey]bool
 	accusations []*accusation
 
 	self *member
@@ -146,6 +148,7 @@ func New(now Time, id Identity, settings Settings, memory Memory) *Machine {
 		budget: newBudget(settings.ARPRate), medium: newMedium(),
 		self: self, members: []*member{self}, memberByName: map[string]*member{id.Name: self},
 		watchByKey:    map[watchKey]*watch{},
+		lostLinks:     map[linkKey]bool{},
 		remembered:    make(map[netip.Addr]Claim, len(memory.Claims)),
 		joining:       holdDown{setbacks: memory.Setbacks, forgiven: never},
 		foundingUntil: now + settings.RebalanceDelay,

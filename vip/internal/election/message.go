@@ -108,6 +108,8 @@ type Standing struct {
 	Waiting bool `cbor:"4,keyasint,omitempty"`
 	// Flapping means that it did so more than once, and is the last choice for any address.
 	Flapping bool `cbor:"5,keyasint,omitempty"`
+	// Interface is its Pool.Interface.
+	Interface string `cbor:"6,keyasint,omitempty"`
 }
 
 // LinkReport describes one of a member's links.
@@ -116,10 +118,11 @@ type LinkReport struct {
 	Up       bool           `cbor:"2,keyasint,omitempty"`
 	Hearing  Hearing        `cbor:"3,keyasint,omitempty"`
 	Prefixes []netip.Prefix `cbor:"4,keyasint,omitempty"`
-	// Routed are addresses on none of the member's networks whose route leads here.
+	// Routed are addresses on none of the member's networks that a route or their pool's Interface leads here.
 	Routed []netip.Addr `cbor:"5,keyasint,omitempty"`
 	// Heard are the members that answered here. It is filled only where something is Routed.
 	Heard []string `cbor:"6,keyasint,omitempty"`
+	Name  string   `cbor:"7,keyasint,omitempty"`
 }
 
 // LinkID names a member's link. The MAC is not enough, since the VLANs of one port share it.

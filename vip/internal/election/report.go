@@ -30,14 +30,14 @@ func (m *Machine) buildProfile() Profile {
 	}
 	for _, p := range m.pools {
 		profile.Pools = append(profile.Pools, Standing{
-			Pool: p.Name, Fit: p.Fit, Health: p.Health,
+			Pool: p.Name, Fit: p.Fit, Health: p.Health, Interface: p.Interface,
 			Waiting:  pending(max(p.recovery.until, m.recovery.until)),
 			Flapping: p.recovery.flapping(m.now) || m.recovery.flapping(m.now) || m.joining.flapping(m.now),
 		})
 	}
 	routed, holding := map[*link][]netip.Addr{}, map[*link]bool{}
 	for _, s := range m.slots {
-		if l, byRoute := m.linkFor(s.addr); byRoute {
+		if l, byRoute := m.linkFor(s); byRoute {
 			routed[l] = append(routed[l], s.addr)
 		}
 		if s.claim != nil {
@@ -49,7 +49,7 @@ func (m *Machine) buildProfile() Profile {
 	}
 	for _, l := range m.links {
 		l.reported, l.routes = -1, len(routed[l]) > 0
-		report := LinkReport{MAC: l.MAC, Up: l.Up, Hearing: l.hearing, Prefixes: m.ownPrefixes(l), Routed: routed[l]}
+		report := LinkReport{Name: l.Name, MAC: l.MAC, Up: l.Up, Hearing: l.hearing, Prefixes: m.ownPrefixes(l), Routed: routed[l]}
 		if l.routes {
 			report.Heard = slices.Clone(l.heard)
 		}
@@ -59,12 +59,13 @@ func (m *Machine) buildProfile() Profile {
 		}
 	}
 	for _, c := range m.host.Copies {
-		if c.Ours || m.slotByAddr[c.Addr] == nil {
+		s := m.slotByAddr[c.Addr]
+		if c.Ours || s == nil {
 			continue
 		}
-		if m.onRealLink(c) {
+		if m.onRealLink(s, c) {
 			profile.Foreign = append(profile.Foreign, c.Addr)
-		} else if l, _ := m.linkFor(c.Addr); l != nil && l.AnswersForAll {
+		} else if l, _ := m.linkFor(s); l != nil && l.AnswersForAll {
 			profile.Side = append(profile.Side, c.Addr)
 		}
 	}
@@ -74,7 +75,7 @@ func (m *Machine) buildProfile() Profile {
 	return profile
 }
 
-// ownPrefixes leaves out the /32s that other programs add, unless the link has nothing else.
+// ownPrefixes leaves out the single addresses that other programs add, unless the link has nothing else.
 func (m *Machine) ownPrefixes(l *link) []netip.Prefix {
 	own := slices.DeleteFunc(slices.Clone(l.Prefixes), netip.Prefix.IsSingleIP)
 	if len(own) == 0 {

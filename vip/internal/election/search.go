@@ -22,7 +22,7 @@ func (m *Machine) confirmGateway(l *link) {
 	if !l.gateway.IsValid() || l.gatewayProbes >= gatewayTries || !m.wake.due(m.now, l.gatewayAt) {
 		return
 	}
-	if m.transmit(routine, &m.wake, Probe, l, Broadcast, l.gateway) {
+	if m.transmit(routine, &m.wake, Probe, l, Whoever(l.gateway), l.gateway) {
 		l.gatewayProbes++
 		l.gatewayAt = m.now + slowPoll
 		m.wake.set(l.gatewayAt)

@@ -190,9 +190,14 @@ func (m *Machine) tendVacancies() {
 		// After a pause the answers are old, and the socket may have overflowed.
 		paused := m.settings.Arbiter && !v.repeated && m.now > max(v.since, v.nextAt)+m.settings.turn()
 		if v.sent < needed || paused {
+			to := Broadcast
+			if v.sent == 1 {
+				// Members must hear the probes, but a stranger need only answer this form.
+				to = Whoever(s.addr)
+			}
 			// Clients are waiting for an heir. Any other claim can give way.
-			if v.heir && m.transmit(urgent, &m.slotWake, Probe, s.link(), Broadcast, s.addr) ||
-				!v.heir && m.broadcastInTurn(urgent, Probe, s.link(), s.addr) {
+			if v.heir && m.transmit(urgent, &m.slotWake, Probe, s.link(), to, s.addr) ||
+				!v.heir && m.broadcastInTurn(urgent, Probe, s.link(), to, s.addr) {
 				v.repeated = v.sent >= needed
 				v.sent++
 				v.nextAt = m.now + max(spacing, m.settings.round())

@@ -67,6 +67,7 @@ type MemberView struct {
 // LinkView describes a link that some address belongs on.
 type LinkView struct {
 	Name    string
+	IPv6    bool
 	CutOff  bool
 	Accused bool
 	// SecondLeg is another link on the same network that answers ARP for this one's addresses.
@@ -105,7 +106,7 @@ func (m *Machine) View() View {
 		}
 	}
 	for _, c := range m.host.Copies {
-		if !c.Ours && m.slotByAddr[c.Addr] != nil && !m.onRealLink(c) {
+		if s := m.slotByAddr[c.Addr]; !c.Ours && s != nil && !m.onRealLink(s, c) {
 			view.SideCopies = append(view.SideCopies, SideCopy{c.Addr, c.Device, m.self.side[c.Addr]})
 		}
 	}
@@ -163,7 +164,7 @@ func (m *Machine) viewMember(p *member, holds int) MemberView {
 }
 
 func (m *Machine) viewLink(l *link) LinkView {
-	view := LinkView{Name: l.Name, CutOff: l.hearing == CutOff}
+	view := LinkView{Name: l.Name, IPv6: l.IPv6, CutOff: l.hearing == CutOff}
 	view.Accused = !view.CutOff && m.unreachable(&m.self.profile.Links[l.reported])
 	for _, other := range m.links {
 		if other != l && other.Up && other.AnswersForAll && slices.ContainsFunc(other.Prefixes, func(p netip.Prefix) bool {

@@ -2,7 +2,6 @@ package gossip
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -104,7 +103,7 @@ func (t *transport) accept() {
 func (t *transport) write(b []byte, to netip.AddrPort) error {
 	t.udpMu.RLock()
 	defer t.udpMu.RUnlock()
-	port := networkOrder(to.Port())
+	port := poll.NetworkOrder(to.Port())
 	if to.Addr().Is4() {
 		return poll.Send(t.udp, b, &unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: to.Addr().As4(), Port: port})
 	}
@@ -115,16 +114,11 @@ func (t *transport) read(buffer []byte) (int, netip.AddrPort, error) {
 	if t.addr.Addr().Is4() {
 		var from unix.RawSockaddrInet4
 		n, err := poll.Receive(t.udp, buffer, &from)
-		return n, netip.AddrPortFrom(netip.AddrFrom4(from.Addr), networkOrder(from.Port)), err
+		return n, netip.AddrPortFrom(netip.AddrFrom4(from.Addr), poll.NetworkOrder(from.Port)), err
 	}
 	var from unix.RawSockaddrInet6
 	n, err := poll.Receive(t.udp, buffer, &from)
-	return n, netip.AddrPortFrom(netip.AddrFrom16(from.Addr), networkOrder(from.Port)), err
-}
-
-// networkOrder converts a port either way.
-func networkOrder(port uint16) uint16 {
-	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, port))
+	return n, netip.AddrPortFrom(netip.AddrFrom16(from.Addr), poll.NetworkOrder(from.Port)), err
 }
 
 func (t *transport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,6 +20,8 @@ const (
 	// holdfastProto is our value for it. It never changes: later releases adopt addresses by it.
 	holdfastProto = 104
 	labelSuffix   = ":hf"
+	// ipv6Flags skip duplicate detection, which our probes have done and a handover would fail, and add no route.
+	ipv6Flags = unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE
 )
 
 // marker tells our copies from other programs'.
@@ -46,7 +49,9 @@ func (m marker) ours(a address) bool {
 	if m.hasProto || a.proto != 0 {
 		return a.proto == holdfastProto
 	}
-	return a.prefix.IsSingleIP() && !a.permanent && (strings.HasSuffix(a.label, labelSuffix) || m.held[a.prefix.Addr()])
+	// IPv6 addresses have no label, but few programs set these flags on one that expires.
+	marked := strings.HasSuffix(a.label, labelSuffix) || a.prefix.Addr().Is6() && a.has(ipv6Flags|unix.IFA_F_DEPRECATED)
+	return a.prefix.IsSingleIP() && !a.has(unix.IFA_F_PERMANENT) && (marked || m.held[a.prefix.Addr()])
 }
 
 // Add fails if the address is already there, so it never touches another program's copy.
@@ -55,6 +60,9 @@ func (k *Kernel) Add(b election.Binding) error {
 	switch {
 	case err == nil:
 		k.marker.held[b.Addr] = true
+		if b.Addr.Is6() {
+			k.unrouted[b.Addr] = true
+		}
 	case errors.Is(err, unix.EPERM):
 		return fmt.Errorf("%w: CAP_NET_ADMIN is missing", err)
 	}
@@ -63,6 +71,7 @@ func (k *Kernel) Add(b election.Binding) error {
 
 // Renew restarts the lifetime of an address that is known to be ours.
 func (k *Kernel) Renew(b election.Binding) error {
+	k.marker.held[b.Addr] = true
 	return k.change(unix.RTM_NEWADDR, unix.NLM_F_CREATE|unix.NLM_F_REPLACE, b)
 }
 
@@ -76,9 +85,9 @@ func (k *Kernel) Remove(b election.Binding) error {
 	return nil
 }
 
-// change works on a /32 of global scope: it adds no route, is nobody's secondary, and is not chosen as a source.
+// change works on a /32 or /128 of global scope: it adds no route, is nobody's secondary, and is not chosen as a source.
 func (k *Kernel) change(operation, flags int, b election.Binding) error {
-	message := nl.NewIfAddrmsg(unix.AF_INET)
+	message := nl.NewIfAddrmsg(nl.GetIPFamily(b.Addr.AsSlice()))
 	message.Index, message.Prefixlen = uint32(b.Link), uint8(b.Addr.BitLen())
 	request := k.request(operation, flags|unix.NLM_F_ACK)
 	request.AddData(message)
@@ -87,10 +96,16 @@ func (k *Kernel) change(operation, flags int, b election.Binding) error {
 	request.AddData(nl.NewRtAttr(unix.IFA_ADDRESS, b.Addr.AsSlice()))
 	if operation == unix.RTM_NEWADDR {
 		seconds := uint32(b.Lifetime / time.Second)
-		lifetimes := nl.IfaCacheInfo{IfaCacheinfo: unix.IfaCacheinfo{Valid: seconds, Prefered: seconds}} //nolint:misspell // The kernel's spelling.
+		preferred := seconds
+		if b.Addr.Is6() {
+			// Only a deprecated IPv6 address is passed over as a source (RFC 6724, rule 3).
+			preferred = 0
+			request.AddData(nl.NewRtAttr(unix.IFA_FLAGS, nl.Uint32Attr(ipv6Flags)))
+		}
+		lifetimes := nl.IfaCacheInfo{IfaCacheinfo: unix.IfaCacheinfo{Valid: seconds, Prefered: preferred}} //nolint:misspell // The kernel's spelling.
 		request.AddData(nl.NewRtAttr(unix.IFA_CACHEINFO, lifetimes.Serialize()))
 		request.AddData(nl.NewRtAttr(ifaProto, nl.Uint8Attr(holdfastProto)))
-		if !k.marker.hasProto {
+		if !k.marker.hasProto && b.Addr.Is4() {
 			name := k.names[b.Link]
 			label := name[:min(len(name), unix.IFNAMSIZ-1-len(labelSuffix))] + labelSuffix
 			request.AddData(nl.NewRtAttr(unix.IFA_LABEL, nl.ZeroTerminated(label)))
@@ -106,46 +121,66 @@ func (k *Kernel) request(operation, flags int) *nl.NetlinkRequest {
 	return request
 }
 
-// address is one of the kernel's IPv4 addresses.
+// address is one of the kernel's addresses.
 type address struct {
-	prefix               netip.Prefix
-	link                 int
-	label                string
-	proto                uint8
-	secondary, permanent bool
-	remaining            time.Duration
+	prefix    netip.Prefix
+	link      int
+	label     string
+	proto     uint8
+	flags     uint32
+	remaining time.Duration
+	// created is in hundredths of a second since boot.
+	created uint32
 }
+
+func (a address) has(flags uint32) bool { return a.flags&flags == flags }
 
 // listAddresses returns them in the kernel's order.
 func (k *Kernel) listAddresses() ([]address, error) {
 	request := k.request(unix.RTM_GETADDR, unix.NLM_F_DUMP)
-	request.AddData(nl.NewIfAddrmsg(unix.AF_INET))
+	request.AddData(nl.NewIfAddrmsg(unix.AF_UNSPEC))
 	messages, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWADDR)
 	if err != nil {
 		return nil, err
 	}
 	addresses := make([]address, 0, len(messages))
 	for _, m := range messages {
-		header := nl.DeserializeIfAddrmsg(m)
-		attributes, err := nl.ParseRouteAttr(m[header.Len():])
+		a, err := parseAddress(m)
 		if err != nil {
 			return nil, err
 		}
-		a := address{link: int(header.Index), secondary: header.Flags&unix.IFA_F_SECONDARY != 0, permanent: header.Flags&unix.IFA_F_PERMANENT != 0}
-		for _, attribute := range attributes {
-			switch attribute.Attr.Type {
-			case unix.IFA_LOCAL:
-				addr, _ := netip.AddrFromSlice(attribute.Value)
-				a.prefix = netip.PrefixFrom(addr, int(header.Prefixlen))
-			case unix.IFA_LABEL:
-				a.label = unix.ByteSliceToString(attribute.Value)
-			case unix.IFA_CACHEINFO:
-				a.remaining = time.Duration(nl.DeserializeIfaCacheInfo(attribute.Value).Valid) * time.Second
-			case ifaProto:
-				a.proto = attribute.Value[0]
-			}
+		if a.prefix.IsValid() {
+			addresses = append(addresses, a)
 		}
-		addresses = append(addresses, a)
 	}
 	return addresses, nil
+}
+
+// parseAddress gives no prefix for an address of another family.
+func parseAddress(message []byte) (address, error) {
+	header := nl.DeserializeIfAddrmsg(message)
+	if header.Family != unix.AF_INET && header.Family != unix.AF_INET6 {
+		return address{}, nil
+	}
+	attributes, err := nl.ParseRouteAttr(message[header.Len():])
+	a := address{link: int(header.Index), flags: uint32(header.Flags)}
+	for _, attribute := range attributes {
+		switch kind := attribute.Attr.Type; kind {
+		case unix.IFA_LOCAL, unix.IFA_ADDRESS:
+			// Where both are given, IFA_ADDRESS may be the other end of a point-to-point link.
+			if addr, _ := netip.AddrFromSlice(attribute.Value); kind == unix.IFA_LOCAL || !a.prefix.IsValid() {
+				a.prefix = netip.PrefixFrom(addr, int(header.Prefixlen))
+			}
+		case unix.IFA_LABEL:
+			a.label = unix.ByteSliceToString(attribute.Value)
+		case unix.IFA_FLAGS:
+			a.flags = binary.NativeEndian.Uint32(attribute.Value)
+		case unix.IFA_CACHEINFO:
+			times := nl.DeserializeIfaCacheInfo(attribute.Value)
+			a.remaining, a.created = time.Duration(times.Valid)*time.Second, times.Cstamp
+		case ifaProto:
+			a.proto = attribute.Value[0]
+		}
+	}
+	return a, err
 }

@@ -1,4 +1,4 @@
-// Package host is the election's hands and ears on this machine: netlink and ARP.
+// Package host is the election's hands and ears on this machine: netlink, ARP and neighbour discovery.
 // Nothing in it is safe for concurrent use.
 package host
 
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 	"holdfast.dev/holdfast/vip/internal/election"
 	"holdfast.dev/holdfast/vip/internal/poll"
 )
+
+// usablePatience bounds the wait for a kernel that is busy, or whose event was lost.
+const usablePatience = 50 * time.Millisecond
 
 // Kernel reads and changes the host's addresses. Its events only say what to read again.
 type Kernel struct {
@@ -33,13 +37,19 @@ type Kernel struct {
 	routes []election.Route
 	names  map[int]string
 	macs   map[election.MAC]bool
+	// wanted are the pools' interface patterns.
+	wanted []string
+	// senders has the IPv6 links, by index.
+	senders map[int]sender
+	// unrouted are new IPv6 addresses that the kernel does not yet deliver packets to.
+	unrouted map[netip.Addr]bool
 }
 
 type staleness struct{ links, routes, addresses bool }
 
 // OpenKernel subscribes to changes. The addresses that this node held before help to recognise them on old kernels.
 func OpenKernel(held []netip.Addr) (*Kernel, error) {
-	k := &Kernel{events: -1, buffer: make([]byte, 32<<10), marker: newMarker(held)}
+	k := &Kernel{events: -1, buffer: make([]byte, 32<<10), marker: newMarker(held), unrouted: map[netip.Addr]bool{}}
 	k.Invalidate()
 	if err := k.open(); err != nil {
 		k.Close()
@@ -64,7 +74,8 @@ func (k *Kernel) open() (err error) {
 		return err
 	}
 	poll.Enlarge(k.events)
-	groups := &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV4_ROUTE}
+	groups := &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK |
+		unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV6_ROUTE}
 	return errors.Join(unix.Bind(k.events, groups), k.handle.SetSocketTimeout(10*time.Second))
 }
 
@@ -88,8 +99,25 @@ func (k *Kernel) Stale() bool { return k.stale != staleness{} }
 // Invalidate makes the next Read read everything. Some changes, such as sysctls, send no event.
 func (k *Kernel) Invalidate() { k.stale = staleness{links: true, routes: true, addresses: true} }
 
-// OwnsMAC reports whether a frame from mac is this host's own, heard on another leg.
-func (k *Kernel) OwnsMAC(mac election.MAC) bool { return k.macs[mac] }
+// Want makes Read list the devices that the patterns match, even those without an address.
+// It reports whether they differ from the last.
+func (k *Kernel) Want(patterns []string) (changed bool) {
+	changed = !slices.Equal(k.wanted, patterns)
+	k.wanted = patterns
+	return changed
+}
+
+// AwaitUsable returns once the addresses just added receive packets. The kernel finishes
+// an IPv6 address in the background, and clients must not be drawn to it before.
+func (k *Kernel) AwaitUsable() {
+	deadline := time.Now().Add(usablePatience)
+	for len(k.unrouted) > 0 && time.Now().Before(deadline) {
+		// Whatever ends the wait, the events tell what is left.
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(k.events), Events: unix.POLLIN}}, 1)
+		k.Drain()
+	}
+	clear(k.unrouted)
+}
 
 // Drain reads the pending events.
 func (k *Kernel) Drain() {
@@ -118,9 +146,35 @@ func (k *Kernel) note(m syscall.NetlinkMessage) {
 		// A link that goes down loses its routes without an event.
 		k.Invalidate()
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
-		k.stale.addresses = k.stale.addresses || m.Header.Pid != k.portID
+		k.stale.addresses = k.stale.addresses || !k.ownDoing(m)
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
-		main := len(m.Data) >= unix.SizeofRtMsg && nl.DeserializeRtMsg(m.Data).Table == unix.RT_TABLE_MAIN
-		k.stale.routes = k.stale.routes || main
+		if len(m.Data) >= unix.SizeofRtMsg {
+			k.noteRoute(m)
+		}
+	}
+}
+
+// ownDoing reports whether an address event only echoes a request of ours.
+func (k *Kernel) ownDoing(m syscall.NetlinkMessage) bool {
+	if m.Header.Pid == k.portID {
+		return true
+	}
+	// IPv6 events do not name their cause.
+	a, err := parseAddress(m.Data)
+	addr := a.prefix.Addr()
+	return err == nil && addr.Is6() && k.marker.ours(a) && k.marker.held[addr] == (m.Header.Type == unix.RTM_NEWADDR)
+}
+
+func (k *Kernel) noteRoute(m syscall.NetlinkMessage) {
+	header := nl.DeserializeRtMsg(m.Data)
+	k.stale.routes = k.stale.routes || header.Table == unix.RT_TABLE_MAIN
+	if len(k.unrouted) == 0 || m.Header.Type != unix.RTM_NEWROUTE || header.Type != unix.RTN_LOCAL {
+		return
+	}
+	attributes, _ := nl.ParseRouteAttr(m.Data[unix.SizeofRtMsg:]) // Without them, the wait runs out.
+	for _, attribute := range attributes {
+		if addr, ok := netip.AddrFromSlice(attribute.Value); ok && attribute.Attr.Type == unix.RTA_DST {
+			delete(k.unrouted, addr)
+		}
 	}
 }

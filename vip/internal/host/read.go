@@ -3,11 +3,9 @@ package host
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"net/netip"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -61,64 +59,35 @@ func (k *Kernel) readRoutes() error {
 	if err != nil {
 		return err
 	}
+	// A kernel without IPv6 answers with every other family instead.
+	routes6, err := k.handle.RouteList(nil, netlink.FAMILY_V6)
+	if err != nil {
+		return err
+	}
+	routes = append(routes, slices.DeleteFunc(routes6, func(r netlink.Route) bool { return r.Family != netlink.FAMILY_V6 })...)
 	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return cmp.Compare(a.Priority, b.Priority) })
 	k.routes = nil
 	for _, r := range routes {
-		if len(r.MultiPath) > 0 {
-			r.LinkIndex, r.Gw = r.MultiPath[0].LinkIndex, r.MultiPath[0].Gw
+		if route := routeOf(r); !route.Destination.Addr().IsLinkLocalUnicast() || route.Destination.Addr().Is4() {
+			k.routes = append(k.routes, route)
 		}
-		route := election.Route{Link: r.LinkIndex, Destination: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
-		route.Gateway, _ = netip.AddrFromSlice(r.Gw.To4())
-		if r.Dst != nil {
-			addr, _ := netip.AddrFromSlice(r.Dst.IP.To4())
-			bits, _ := r.Dst.Mask.Size()
-			route.Destination = netip.PrefixFrom(addr, bits)
-		}
-		k.routes = append(k.routes, route)
 	}
 	return nil
 }
 
-func (k *Kernel) assemble(addresses []address) election.Host {
-	host := election.Host{Routes: k.routes, Copies: make([]election.Copy, len(addresses))}
-	prefixes, relevant, ownFollows := map[int][]netip.Prefix{}, map[int]bool{}, map[int]bool{}
-	for i, a := range addresses {
-		ours := k.marker.ours(a)
-		host.Copies[i] = election.Copy{Addr: a.prefix.Addr(), Link: a.link, Device: k.names[a.link], Ours: ours, Remaining: a.remaining}
-		relevant[a.link] = true
-		if !ours && !a.secondary {
-			prefixes[a.link] = append(prefixes[a.link], a.prefix)
-			ownFollows[a.link] = ownFollows[a.link] || !a.prefix.IsSingleIP()
-		}
+func routeOf(r netlink.Route) election.Route {
+	if len(r.MultiPath) > 0 {
+		r.LinkIndex, r.Gw = r.MultiPath[0].LinkIndex, r.MultiPath[0].Gw
 	}
-	for i := range host.Copies {
-		c := &host.Copies[i]
-		c.Leads = c.Ours && ownFollows[c.Link]
-		ownFollows[c.Link] = c.Leads
+	destination, inFamily := netip.IPv4Unspecified(), net.IP.To4
+	if r.Family == netlink.FAMILY_V6 {
+		destination, inFamily = netip.IPv6Unspecified(), net.IP.To16
 	}
-	// This leaves out the hundreds of pods' veths, which have no address and only a host route.
-	for _, r := range k.routes {
-		relevant[r.Link] = relevant[r.Link] || !r.Destination.IsSingleIP()
+	bits := 0
+	if r.Dst != nil {
+		destination, _ = netip.AddrFromSlice(inFamily(r.Dst.IP))
+		bits, _ = r.Dst.Mask.Size()
 	}
-	allIgnore := arpIgnore("all")
-	for _, l := range k.links {
-		a := l.Attrs()
-		if !relevant[a.Index] {
-			continue
-		}
-		const up = unix.IFF_UP | unix.IFF_LOWER_UP
-		ignore := max(allIgnore, arpIgnore(a.Name))
-		host.Links = append(host.Links, election.Link{
-			Index: a.Index, Name: a.Name, MAC: election.MAC(a.HardwareAddr), Up: a.RawFlags&up == up,
-			Prefixes: prefixes[a.Index], AnswersForAll: ignore != 1 && ignore != 2 && ignore != 8,
-		})
-	}
-	return host
-}
-
-// arpIgnore falls back on the kernel's default.
-func arpIgnore(device string) int {
-	text, _ := os.ReadFile("/proc/sys/net/ipv4/conf/" + device + "/arp_ignore")
-	value, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-	return value
+	gateway, _ := netip.AddrFromSlice(inFamily(r.Gw))
+	return election.Route{Link: r.LinkIndex, Destination: netip.PrefixFrom(destination, bits), Gateway: gateway}
 }

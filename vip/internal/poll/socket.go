@@ -1,6 +1,7 @@
 package poll
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -46,6 +47,11 @@ func result(n uintptr, errno unix.Errno) (int, error) {
 		return 0, errno
 	}
 	return int(n), nil
+}
+
+// NetworkOrder converts a port or a protocol to or from the form in a socket address.
+func NetworkOrder(n uint16) uint16 {
+	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, n))
 }
 
 // Enlarge raises a socket's buffers, past the system's limit if the process may, so that a burst of thousands of frames fits.

@@ -9,8 +9,18 @@ import (
 // MAC is an Ethernet address.
 type MAC [6]byte
 
-// Broadcast reaches every host on a link.
+// Broadcast reaches every host on a link. For IPv6 it stands for the all-nodes group.
 var Broadcast = MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+
+// Whoever reaches any host that has addr. For IPv6 that is the solicited-node group,
+// which every stack must answer but other members need not hear.
+func Whoever(addr netip.Addr) MAC {
+	if addr.Is4() {
+		return Broadcast
+	}
+	a := addr.As16()
+	return MAC{0x33, 0x33, 0xff, a[13], a[14], a[15]}
+}
 
 func (m MAC) String() string {
 	return fmt.Sprintf("%02x:%02x:%02x:%02x:%02x:%02x", m[0], m[1], m[2], m[3], m[4], m[5])
@@ -18,17 +28,18 @@ func (m MAC) String() string {
 
 func (m MAC) below(other MAC) bool { return bytes.Compare(m[:], other[:]) < 0 }
 
-// FrameKind is what an ARP frame says about an address.
+// FrameKind is what a frame says about an address.
 type FrameKind uint8
 
 const (
-	// Probe asks who has the address. It comes from 0.0.0.0, so it changes no cache (RFC 5227).
+	// Probe asks who has the address. It changes no cache's entry for it.
 	Probe FrameKind = iota + 1
 	// Answer is a kernel's reply to a Probe.
 	Answer
-	// Announcement is gratuitous ARP in the form of a request.
+	// Announcement is gratuitous ARP in the form of a request, or an unsolicited neighbour advertisement.
 	Announcement
 	// AnnouncementReply is gratuitous ARP in the form of a reply; some hosts heed only this one.
+	// IPv6 has one form, which is then sent again.
 	AnnouncementReply
 	// Use is any other frame whose sender has the address.
 	Use
@@ -36,7 +47,7 @@ const (
 
 func (k FrameKind) announces() bool { return k == Announcement || k == AnnouncementReply }
 
-// Frame is an ARP frame, sent or heard.
+// Frame is sent or heard: ARP for an IPv4 address, and neighbour discovery for an IPv6 one.
 type Frame struct {
 	Kind     FrameKind
 	Link     int
@@ -52,10 +63,10 @@ func (m *Machine) Sent(now Time) {
 	}
 }
 
-// Hear takes in an ARP frame.
+// Hear takes in a frame.
 func (m *Machine) Hear(now Time, f Frame) {
 	m.now = now
-	l := m.linkByIndex[f.Link]
+	l := m.linkOf(f.Link, f.Addr)
 	sender := m.memberByMAC[f.From]
 	if l == nil || sender == m.self {
 		return
