@@ -3,14 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"holdfast.dev/holdfast/test/internal/lab"
@@ -19,8 +16,6 @@ import (
 const (
 	servicesPath = "/api/v1/namespaces/default/services"
 	ourClass     = `"type":"LoadBalancer","loadBalancerClass":"holdfast.dev/vip",`
-	// creators is how many requests the benchmark has under way when it makes many objects.
-	creators = 4
 )
 
 func serviceRows(s settings) []row {
@@ -42,23 +37,17 @@ func serviceRows(s settings) []row {
 
 // lender is three nodes under the manifest's rights, with a pool that lends addresses.
 type lender struct {
-	t       lab.TB
+	admin
 	lab     *lab.Lab
-	api     *lab.Kubernetes
 	cluster *lab.Cluster
 	addrs   []netip.Addr
-	// admin keeps its connections, as kubectl and controllers do. A handshake would cost more than the request.
-	admin *http.Client
 }
 
 func startLender(t lab.TB, addresses int) *lender {
 	l := lab.NewOn(t, lab.LargeSubnet)
 	nodes := l.AddNodes(3)
 	k := l.StartKubernetes("--service-cluster-ip-range", "10.96.0.0/16")
-	s := &lender{t: t, lab: l, api: k, addrs: l.LAN.VIPs(addresses), admin: k.Host.HTTPClient()}
-	transport := s.admin.Transport.(*http.Transport)
-	transport.DisableKeepAlives, transport.MaxIdleConnsPerHost, s.admin.Timeout = false, creators, lab.Patience
-	t.Cleanup(transport.CloseIdleConnections)
+	s := &lender{admin: newAdmin(t, k), lab: l, addrs: l.LAN.VIPs(addresses)}
 
 	k.InstallCRDs(lab.RepoPath(t, "deploy/crds"))
 	k.Kubectl("apply", "-f", lab.RepoPath(t, "deploy/holdfast.yaml"))
@@ -79,39 +68,6 @@ func startLender(t lab.TB, addresses int) *lender {
 	}
 	k.Kubectl("wait", "--for=condition=Ready", "clusterconfig/main")
 	return s
-}
-
-func (s *lender) must(err error) {
-	if err != nil {
-		s.t.Fatalf("%v", err)
-	}
-}
-
-func (s *lender) post(path, object string) error {
-	request, err := http.NewRequest(http.MethodPost, "https://"+s.api.Endpoint.String()+path, strings.NewReader(object))
-	if err != nil {
-		return err
-	}
-	request.Header = http.Header{"Authorization": {"Bearer " + s.api.Token}, "Content-Type": {"application/json"}}
-	response, err := s.admin.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusCreated {
-		return fmt.Errorf("POST %s: %s", path, answer)
-	}
-	return err
-}
-
-func (s *lender) postMany(path string, count int, object func(i int) string) {
-	var group errgroup.Group
-	group.SetLimit(creators)
-	for i := range count {
-		group.Go(func() error { return s.post(path, object(i)) })
-	}
-	s.must(group.Wait())
 }
 
 func serviceJSON(i int, fields string) string {
