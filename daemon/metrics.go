@@ -64,7 +64,7 @@ func newMetrics(p *process) *metrics {
 		dropped:         describe("holdfast_messages_dropped_total", "Messages refused.", "cause"),
 	}
 	// increase() cannot see the first move of a series that begins with it.
-	for _, reason := range []string{"placed", "adopted", "failover", "released", "freed", "rebalance", "shutdown", "unhealthy", "ineligible", "drained", "link-failed"} {
+	for _, reason := range []string{"placed", "adopted", "failover", "released", "freed", "rebalance", "preferred", "moved", "together", "shutdown", "unhealthy", "ineligible", "drained", "link-failed"} {
 		m.moves.WithLabelValues(reason)
 	}
 	return m

@@ -1,6 +1,7 @@
 package vip
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"time"
@@ -40,6 +41,9 @@ func (s snapshot) status() Status {
 			Interface: a.Link, Eligible: a.Bar == election.NoBar, Eligibility: s.eligibility(a),
 		}
 		address.State, address.Detail = stateOf(a)
+		if a.Claim.Pinned {
+			address.MovedTo = a.Holder
+		}
 		if a.Claim.Addr.IsValid() {
 			address.Since = s.wall.of(a.Claim.Since)
 		}
@@ -69,12 +73,12 @@ func stateOf(a election.AddressView) (state State, detail string) {
 	return StatePending, "making sure that nobody uses it"
 }
 
-func (s snapshot) eligibility(a election.AddressView) string {
+func whyBarred(a election.AddressView) string {
 	switch a.Bar {
 	case election.BarLeaving:
-		return "this node is shutting down"
+		return "the daemon is shutting down"
 	case election.BarFit:
-		return a.Pool.Why
+		return cmp.Or(a.Pool.Why, "the pool does not suit it")
 	case election.BarNoLink:
 		return noLink(a.Addr, a.Pool.Interface)
 	case election.BarLinkDown:
@@ -84,17 +88,32 @@ func (s snapshot) eligibility(a election.AddressView) string {
 	case election.BarOtherSegment:
 		return "its route leads to " + a.Link + ", where the holder's " + protocol(a.Addr.Is6()) + " is not heard"
 	case election.BarRejected:
+		if a.Rejection == nil {
+			return "the kernel would not add it"
+		}
 		return fmt.Sprintf("the kernel would not add it: %v", a.Rejection)
+	case election.BarUnhealthy:
+		return "the check fails, and the pool requires it"
+	case election.BarUnchecked:
+		return "the check has no verdict yet, and the pool requires it"
+	case election.BarApart:
+		return "it must share a node with other addresses, and cannot do so here"
 	case election.NoBar:
 	}
+	return ""
+}
+
+func (s snapshot) eligibility(a election.AddressView) string {
 	switch {
+	case a.Bar != election.NoBar:
+		return whyBarred(a)
 	case a.Unreachable:
 		return "last resort: no other node or gateway is reached on " + a.Link
 	case a.Pool.Health == Unhealthy:
 		return "eligible while no node passes the check"
 	case a.Pool.Health == Checking:
 		return "eligible; the check has no verdict yet"
-	case a.WaitsUntil > s.now:
+	case a.WaitsUntil > s.now && !a.Pool.Sticky:
 		return fmt.Sprintf("eligible; gets its share in %s", (a.WaitsUntil - s.now + time.Second).Truncate(time.Second))
 	}
 	return "eligible"

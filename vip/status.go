@@ -124,4 +124,6 @@ type Claim struct {
 	Term    uint64     `json:"term"`
 	Since   time.Time  `json:"since"`
 	Reason  Reason     `json:"reason"`
+	// Moved means that Keeper.Move chose this node.
+	Moved bool `json:"moved,omitempty"`
 }

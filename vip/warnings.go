@@ -156,7 +156,7 @@ func (s snapshot) warnOfAddress(w *warnings, a election.AddressView) {
 	case StateRefused:
 		w.addForAddress(WarnAddressRefused, "%s is refused: %s; remove it from pool %q", a.Addr, detail, a.Pool.Name)
 	case StateNoNode:
-		w.addForAddress(WarnNoEligibleNode, "no reachable node can hold %s of pool %q (here: %s); check the pool's selector, the nodes' taints and their networks", a.Addr, a.Pool.Name, s.eligibility(a))
+		w.addForAddress(WarnNoEligibleNode, "no reachable node can hold %s of pool %q (here: %s); check the pool's settings, the nodes' taints and their networks", a.Addr, a.Pool.Name, s.eligibility(a))
 	case StateHeld:
 		if a.MAC != (election.MAC{}) {
 			w.addForAddress(WarnAddressConflict, "%s is also answered by %s; remove it from that host", a.Addr, a.MAC)

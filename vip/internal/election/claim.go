@@ -32,6 +32,8 @@ type claim struct {
 	lifetime time.Duration
 	expires  Time
 	heir     *member
+	// pinned means that an operator chose this node.
+	pinned bool
 
 	announcing
 	handover
@@ -39,7 +41,7 @@ type claim struct {
 }
 
 func (c *claim) public(addr netip.Addr) Claim {
-	public := Claim{Addr: addr, Term: c.term, Link: uint(max(c.link.reported, 0)), Since: c.since, Reason: c.reason, Offer: c.offer}
+	public := Claim{Addr: addr, Term: c.term, Link: uint(max(c.link.reported, 0)), Since: c.since, Reason: c.reason, Offer: c.offer, Pinned: c.pinned}
 	if c.heir != nil {
 		public.Heir = c.heir.name
 	}
@@ -230,7 +232,7 @@ func (m *Machine) adopt(s *slot, c Copy) bool {
 	s.claim.announced = true
 	m.noteTaken(s)
 	if old, ok := m.remembered[s.addr]; ok {
-		s.claim.since, s.claim.reason = old.Since, old.Reason
+		s.claim.since, s.claim.reason, s.claim.pinned = old.Since, old.Reason, old.Pinned
 	}
 	m.recheckClaim(s.claim)
 	m.renewAt = m.now

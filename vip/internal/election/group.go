@@ -24,6 +24,8 @@ type seat struct {
 	Standing
 	bar   Bar
 	grade grade
+	// rank is its place in Pool.Preferred. Those not listed share the last.
+	rank int
 	// unreachable means that its link does not carry probes and answers.
 	unreachable bool
 }
@@ -44,7 +46,7 @@ func (h Health) grade() grade { return gradeUnhealthy + grade(min(h, Healthy)) }
 // Bar is why a member cannot take an address.
 type Bar uint8
 
-// The bars, of which the first that applies is given.
+// The bars.
 const (
 	NoBar Bar = iota
 	BarLeaving
@@ -57,6 +59,11 @@ const (
 	// BarOtherSegment means that it has only a route, and does not hear the holder's ARP there.
 	BarOtherSegment
 	BarRejected
+	// BarUnhealthy and BarUnchecked apply where health is required. An unchecked member keeps what it holds.
+	BarUnhealthy
+	BarUnchecked
+	// BarApart means that it cannot hold the address beside the rest of its bundle.
+	BarApart
 )
 
 // groupKey holds all that sets one address's prospects apart from another's.
@@ -124,6 +131,11 @@ func (m *Machine) regroup() {
 			s.owner = m.config.NodeAddresses[s.addr]
 		}
 	}
+	for _, p := range m.pools {
+		if len(p.Bundles) > 0 {
+			m.joinGroups(p)
+		}
+	}
 }
 
 func (m *Machine) newGroup(s *slot, anchor *member) *group {
@@ -139,6 +151,9 @@ func (m *Machine) newGroup(s *slot, anchor *member) *group {
 	for i, p := range m.members {
 		st := &g.seats[i]
 		st.Standing = p.standing(s.pool)
+		if st.rank = slices.Index(s.pool.Preferred, p.name); st.rank < 0 {
+			st.rank = len(s.pool.Preferred)
+		}
 		l, routed := p.linkTo(s)
 		st.unreachable = l != nil && m.unreachable(l)
 		switch {
@@ -154,8 +169,12 @@ func (m *Machine) newGroup(s *slot, anchor *member) *group {
 			st.bar = BarOffNetwork
 		case routed && m.settings.Arbiter && !shareSegment(p, anchor, s):
 			st.bar = BarOtherSegment
+		case s.pool.HealthRequired && st.Health == Unhealthy:
+			st.bar = BarUnhealthy
 		case st.Fit != Eligible:
 			st.bar = BarFit
+		case s.pool.HealthRequired && st.Health == Checking:
+			st.bar = BarUnchecked
 		case slices.Contains(p.profile.Rejected, s.addr):
 			st.bar = BarRejected
 		case st.unreachable:
@@ -214,6 +233,8 @@ func (g *group) outranks(a, b *member, tie func(*member) int) bool {
 		return seatA.grade > seatB.grade
 	case seatA.Flapping != seatB.Flapping:
 		return seatB.Flapping
+	case seatA.rank != seatB.rank:
+		return seatA.rank < seatB.rank
 	case counts[a.index] != counts[b.index]:
 		return counts[a.index] < counts[b.index]
 	case a.total != b.total:
@@ -224,8 +245,3 @@ func (g *group) outranks(a, b *member, tie func(*member) int) bool {
 
 // byName breaks ties in the same way on every node.
 func byName(p *member) int { return p.index }
-
-func (p *pool) count(holder *member, n int) {
-	p.counts[holder.index] += n
-	holder.total += n
-}

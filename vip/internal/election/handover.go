@@ -26,8 +26,9 @@ type handovers struct {
 	// takenUpAt is when a member last took one of our offers.
 	takenUpAt Time
 	// unevenSince is when this node was first seen to hold more than its share.
-	unevenSince Time
-	heirsAt     Time
+	unevenSince  Time
+	heirsAt      Time
+	moveRequests []MoveRequest
 
 	phase      Phase
 	phaseUntil Time
@@ -41,6 +42,8 @@ type handover struct {
 	// releaseAt is set once the new holder has the address.
 	releaseAt Time
 	evictAt   Time
+	// apartSince is when the rest of its bundle was first seen elsewhere.
+	apartSince Time
 	// declined have let an offer time out.
 	declined      []*member
 	declinedUntil Time
@@ -92,47 +95,66 @@ func (m *Machine) planHandovers(calm bool) {
 	if m.phase == Left {
 		return
 	}
+	offers := m.offers
 	for _, s := range m.held {
-		c := s.claim
-		if c.releaseAt != 0 || !c.announced {
-			continue
-		}
-		if to := m.memberByName[c.offer.To]; c.offer.To != "" && (to == nil || !to.present || s.group.seats[to.index].grade == cannotTake) {
-			m.withdraw(s)
-		}
-		reason, floor, evict := m.reasonToLeave(s.group)
-		if evict && c.evictAt == 0 {
-			c.evictAt = m.now + evictAfter
-		} else if !evict {
-			c.evictAt = 0
-		}
-		if reason == "" || c.offer.To != "" {
-			continue
-		}
-		to := m.choose(s.group, func(p *member) bool { return m.mayOffer(s, p) && s.group.seats[p.index].grade >= floor }, m.ringDistance)
-		switch {
-		case to != nil:
-			m.offer(s, to, reason)
-			calm = false
-		case evict && m.reviewAt.due(m.now, c.evictAt):
-			m.release(s, Decision{Reason: reason})
+		if c := s.claim; c.releaseAt == 0 && c.announced {
+			m.planHandover(s)
 		}
 	}
 	m.held = slices.DeleteFunc(m.held, func(s *slot) bool { return s.claim == nil })
-	m.rebalance(calm && m.phase == Running)
+	m.obeyMoves()
+	m.rebalance(calm && m.offers == offers && m.phase == Running)
 }
 
-// reasonToLeave says why a group's addresses should move off this node, if they should,
-// the lowest grade of member to give them to, and whether they go even without one.
-func (m *Machine) reasonToLeave(g *group) (reason Reason, floor grade, evict bool) {
-	switch own := &g.seats[m.self.index]; {
+func (m *Machine) planHandover(s *slot) {
+	c, seats := s.claim, s.group.seats
+	if to := m.memberByName[c.offer.To]; c.offer.To != "" && (to == nil || !to.present || seats[to.index].grade == cannotTake) {
+		m.withdraw(s)
+	}
+	reason, floor, evict := m.reasonToLeave(s)
+	if evict && c.evictAt == 0 {
+		c.evictAt = m.now + evictAfter
+	} else if !evict {
+		c.evictAt = 0
+	}
+	if c.offer.To != "" {
+		return
+	}
+	var to *member
+	if reason != "" {
+		// Only a failing check leaves this node eligible.
+		c.pinned = c.pinned && reason == ReasonUnhealthy
+		suits := func(p *member) bool { return m.mayOffer(s, p) && seats[p.index].grade >= floor }
+		to = m.choose(s.group, suits, m.ringDistance)
+		if home := s.shelter(); to != nil && home != nil && suits(home) && seats[home.index].grade == seats[to.index].grade {
+			to = home
+		}
+	}
+	switch {
+	case to != nil:
+		m.offer(s, to, reason)
+	case evict && m.reviewAt.due(m.now, c.evictAt):
+		m.release(s, Decision{Reason: reason})
+	default:
+		m.gather(s)
+	}
+}
+
+// reasonToLeave says why an address should move off this node, if it should,
+// the lowest grade of member to give it to, and whether it goes even without one.
+func (m *Machine) reasonToLeave(s *slot) (reason Reason, floor grade, evict bool) {
+	switch own := &s.group.seats[m.self.index]; {
 	case own.bar == BarLeaving:
 		return ReasonShutdown, gradeUnreachable, false
+	case own.bar == BarUnhealthy:
+		return ReasonUnhealthy, gradeUnreachable, true
+	case own.bar == BarApart || m.leftBehind(s):
+		return ReasonTogether, gradeUnreachable, true
 	case own.bar == BarFit && own.Fit == Drained:
 		return ReasonDrained, gradeUnhealthy, false
 	case own.bar == BarFit && own.Fit == Tainted:
 		return ReasonIneligible, own.Health.grade(), false
-	case own.bar != NoBar && own.bar != BarRejected:
+	case own.bar != NoBar && own.bar != BarRejected && own.bar != BarUnchecked:
 		return ReasonIneligible, gradeUnreachable, true
 	case own.Health == Unhealthy:
 		return ReasonUnhealthy, gradeHealthy, false
@@ -140,16 +162,19 @@ func (m *Machine) reasonToLeave(g *group) (reason Reason, floor grade, evict boo
 	return "", cannotTake, false
 }
 
+// mayOffer refuses a member that has just declined, or that would leave part of the bundle behind.
 func (m *Machine) mayOffer(s *slot, p *member) bool {
 	c := s.claim
-	return p != m.self && (!slices.Contains(c.declined, p) || m.reviewAt.due(m.now, c.declinedUntil))
+	return p != m.self && (!slices.Contains(c.declined, p) || m.reviewAt.due(m.now, c.declinedUntil)) &&
+		!slices.ContainsFunc(s.bundle.heldHere, func(g *group) bool { return g.seats[p.index].grade == cannotTake })
 }
 
 func (m *Machine) offer(s *slot, to *member, reason Reason) {
 	m.offers++
-	s.claim.offer, s.claim.offeredAt = Offer{To: to.name, ID: m.self.boot + m.offers, Reason: reason}, m.now
-	s.pool.count(m.self, -1)
-	s.pool.count(to, 1)
+	c := s.claim
+	c.offer, c.offeredAt = Offer{To: to.name, ID: m.self.boot + m.offers, Reason: reason}, m.now
+	c.pinned = c.pinned && reason == ReasonMoved
+	s.bundle.settleAt(to)
 	m.decideOn(s, Decision{Verb: Offered, To: to.name, Reason: reason})
 }
 
@@ -221,5 +246,6 @@ func (m *Machine) acceptOffer(s *slot) {
 		return
 	}
 	s.acceptedOffer = r.Offer.ID
-	m.take(s, r.Offer.Reason).inheritedUntil = m.now + offerPatience/2
+	c := m.take(s, r.Offer.Reason)
+	c.inheritedUntil, c.pinned = m.now+offerPatience/2, c.reason == ReasonMoved
 }

@@ -68,6 +68,11 @@ func (m *Machine) locateAll() (calm bool) {
 		}
 		calm = m.questionStaleClaims(s) && calm && (s.state != Vacant || s.group.best == cannotTake)
 	}
+	for _, p := range m.pools {
+		for _, b := range p.bundles {
+			m.locateBundle(b)
+		}
+	}
 	m.watches = slices.DeleteFunc(m.watches, func(w *watch) bool {
 		if len(w.slots) == 0 {
 			delete(m.watchByKey, w.watchKey)
@@ -82,7 +87,6 @@ func (m *Machine) locate(s *slot) {
 	if c := s.claim; c != nil {
 		s.holder, s.sighting = m.self, MAC{}
 		m.held = append(m.held, s)
-		s.pool.count(m.destination(m.self, c.offer.To), 1)
 		return
 	}
 	sighted := m.memberByMAC[s.sighting]
@@ -95,7 +99,6 @@ func (m *Machine) locate(s *slot) {
 		s.holder, s.holderClaim = r.member, r
 		s.lastHeir, s.loss = r.Heir, ReasonReleased
 		m.noteHolder(s, r)
-		s.pool.count(m.destination(r.member, r.Offer.To), 1)
 		m.watchHolder(s, r)
 	case s.owner != "" || s.reserved:
 		s.state = Refused
@@ -108,17 +111,8 @@ func (m *Machine) locate(s *slot) {
 		m.watchSighting(s)
 	default:
 		s.holder = sighted
-		s.pool.count(sighted, 1)
 		m.watchSighting(s)
 	}
-}
-
-// destination counts an address that is on offer as already moved.
-func (m *Machine) destination(holder *member, offeredTo string) *member {
-	if offeredTo == "" {
-		return holder
-	}
-	return cmp.Or(m.memberByName[offeredTo], holder)
 }
 
 // bestRemote picks the claim most likely to be serving clients.

@@ -98,17 +98,19 @@ type pool struct {
 	// index is its place in the config.
 	index       int
 	groups      []*group
+	bundles     []*bundle
 	everHealthy bool
 	recovery    holdDown
-	// counts has the addresses that each member holds or is about to, by member index.
+	// counts has the bundles that each member holds or is about to, by member index.
 	counts []int
 }
 
 // slot is all that is known about one configured address.
 type slot struct {
-	addr  netip.Addr
-	pool  *pool
-	group *group
+	addr   netip.Addr
+	pool   *pool
+	bundle *bundle
+	group  *group
 	// term is the highest seen.
 	term uint64
 	// claim is ours, and remotes are other members'.
@@ -191,11 +193,12 @@ func (m *Machine) Configure(now Time, config Config) {
 				s = &slot{addr: addr, term: m.remembered[addr].Term}
 				s.knownSince = now
 			}
-			s.pool = p
+			s.pool, s.bundle = p, nil
 			m.slots, m.slotByAddr[addr] = append(m.slots, s), s
 		}
 	}
 	slices.SortFunc(m.slots, func(a, b *slot) int { return a.addr.Compare(b.addr) })
+	m.formBundles()
 	for _, s := range oldSlots {
 		if s.claim != nil && m.slotByAddr[s.addr] == nil {
 			m.release(s, Decision{Reason: ReasonRemoved})

@@ -28,6 +28,8 @@ const (
 	KindConfigRequest
 	// KindConfig carries the sender's config.
 	KindConfig
+	// KindMove carries an operator's request to a holder.
+	KindMove
 	kindCount
 )
 
@@ -47,10 +49,17 @@ type Message struct {
 	Rev   uint64 `cbor:"9,keyasint,omitempty"`
 	Acked uint64 `cbor:"10,keyasint,omitempty"`
 	// Clock is the asker's time, which an ack returns to show how fresh it is. It also turns Claim.Since into an age.
-	Clock   Time      `cbor:"11,keyasint,omitempty"`
-	Report  *Report   `cbor:"12,keyasint,omitempty"`
-	Suspect string    `cbor:"13,keyasint,omitempty"`
-	Config  *Document `cbor:"14,keyasint,omitempty"`
+	Clock   Time         `cbor:"11,keyasint,omitempty"`
+	Report  *Report      `cbor:"12,keyasint,omitempty"`
+	Suspect string       `cbor:"13,keyasint,omitempty"`
+	Config  *Document    `cbor:"14,keyasint,omitempty"`
+	Move    *MoveRequest `cbor:"15,keyasint,omitempty"`
+}
+
+// MoveRequest pins the bundle of Addr to a member, or without one unpins it.
+type MoveRequest struct {
+	Addr netip.Addr `cbor:"1,keyasint"`
+	To   string     `cbor:"2,keyasint,omitempty"`
 }
 
 // Document is a config as it passes between members.
@@ -110,6 +119,8 @@ type Standing struct {
 	Flapping bool `cbor:"5,keyasint,omitempty"`
 	// Interface is its Pool.Interface.
 	Interface string `cbor:"6,keyasint,omitempty"`
+	// Why is its Pool.Why, for the first few pools that have one.
+	Why string `cbor:"7,keyasint,omitempty"`
 }
 
 // LinkReport describes one of a member's links.
@@ -162,6 +173,8 @@ type Claim struct {
 	// Heir is first in line if the member fails.
 	Heir  string `cbor:"6,keyasint,omitempty"`
 	Offer Offer  `cbor:"7,keyasint,omitzero"`
+	// Pinned means that an operator chose the member.
+	Pinned bool `cbor:"8,keyasint,omitempty"`
 }
 
 // Offer invites a member to add an address that the holder still has.
@@ -180,6 +193,8 @@ func (msg *Message) wellFormed() bool {
 	switch msg.Kind {
 	case KindConfig:
 		return msg.Config != nil
+	case KindMove:
+		return msg.Move != nil
 	case KindReport:
 		return msg.Report != nil && msg.Report.wellFormed()
 	default:

@@ -5,18 +5,12 @@ import (
 	"time"
 )
 
-const (
-	// rebalanceAfter lets the reports of a change arrive before anything is moved on account of it.
-	rebalanceAfter = 200 * time.Millisecond
-	// heirsEvery bounds how often another member's news changes our report, which all members receive.
-	heirsEvery = time.Second
-	// standbysPerGroup get heartbeats, so that the holder and two of them may fail together.
-	standbysPerGroup = 3
-)
+// rebalanceAfter lets the reports of a change arrive before anything is moved on account of it.
+const rebalanceAfter = 200 * time.Millisecond
 
-// rebalance evens out each pool. Every node plans all moves alike, and makes its own.
-// Each move is from a member with at least two more than the taker, so moves cannot go on for ever,
-// even while nodes disagree about who is present.
+// rebalance brings addresses to the preferred nodes, and evens out the rest. Every node plans all moves
+// alike, and makes its own. Each move is to a better rank, or from a member with at least two more
+// than the taker, so moves cannot go on for ever, even while nodes disagree about who is present.
 func (m *Machine) rebalance(calm bool) {
 	var moves []move
 	if calm && len(m.held) > 0 {
@@ -33,22 +27,25 @@ func (m *Machine) rebalance(calm bool) {
 		return
 	}
 	for _, mv := range moves {
-		if m.mayOffer(mv.slot, mv.to) {
-			m.offer(mv.slot, mv.to, ReasonRebalance)
+		for _, s := range mv.bundle.slots {
+			if s.claim != nil && m.mayOffer(s, mv.to) {
+				m.offer(s, mv.to, mv.reason)
+			}
 		}
 	}
 }
 
 type move struct {
-	slot *slot
-	to   *member
+	bundle *bundle
+	to     *member
+	reason Reason
 }
 
-// holding is a member's addresses in one group.
+// holding is a member's bundles in one group.
 type holding struct {
-	holder *member
-	group  *group
-	slots  []*slot
+	holder  *member
+	group   *group
+	bundles []*bundle
 }
 
 // planMoves returns this node's part of the fewest moves that even out the pools.
@@ -56,7 +53,7 @@ func (m *Machine) planMoves() (own []move) {
 	founding := m.founding()
 	var undo []func()
 	for _, p := range m.pools {
-		if !m.uneven(p) {
+		if p.Sticky || len(p.Preferred) == 0 && !m.uneven(p) {
 			continue
 		}
 		holdings := m.movable(p)
@@ -65,14 +62,17 @@ func (m *Machine) planMoves() (own []move) {
 			if from == nil {
 				break
 			}
-			s := from.slots[len(from.slots)-1]
-			from.slots = from.slots[:len(from.slots)-1]
-			p.count(from.holder, -1)
-			p.count(to, 1)
-			undo = append(undo, func() { p.count(from.holder, 1); p.count(to, -1) })
+			b := from.bundles[len(from.bundles)-1]
+			from.bundles = from.bundles[:len(from.bundles)-1]
+			b.settleAt(to)
+			undo = append(undo, func() { b.settleAt(from.holder) })
+			reason := ReasonRebalance
+			if seats := from.group.seats; seats[to.index].rank < seats[from.holder.index].rank {
+				reason = ReasonPreferred
+			}
 			// Members that must still wait are planned for, so that their share is not moved twice.
 			if waits := from.group.seats[to.index].Waiting || to.profile.Joining && !founding; from.holder == m.self && !waits {
-				own = append(own, move{s, to})
+				own = append(own, move{b, to, reason})
 			}
 		}
 	}
@@ -108,34 +108,50 @@ func (m *Machine) movable(p *pool) (holdings []*holding) {
 		group  *group
 	}
 	byKey := map[key]*holding{}
-	for _, s := range m.slots {
-		settled := s.claim != nil && s.claim.announced && s.claim.offer.To == "" && len(s.claim.contests) == 0 || s.holderClaim != nil && s.holderClaim.Offer.To == ""
-		if s.pool != p || !settled || !s.holder.present || s.group.seats[s.holder.index].grade != s.group.best {
+	for _, b := range p.bundles {
+		k := key{b.home, b.restingGroup()}
+		if k.group == nil || b.pinned {
 			continue
 		}
-		k := key{s.holder, s.group}
 		if byKey[k] == nil {
-			byKey[k] = &holding{holder: s.holder, group: s.group}
+			byKey[k] = &holding{holder: k.holder, group: k.group}
 			holdings = append(holdings, byKey[k])
 		}
-		byKey[k].slots = append(byKey[k].slots, s)
+		byKey[k].bundles = append(byKey[k].bundles, b)
 	}
 	return holdings
 }
 
-// nextMove takes from the fullest member that has an address for a much emptier one.
+// restingGroup returns one of the bundle's groups, if all that is held of it lies still on one of the best members.
+func (b *bundle) restingGroup() (g *group) {
+	for _, s := range b.slots {
+		if s.state != Held {
+			continue
+		}
+		still := s.claim != nil && s.claim.announced && s.claim.offer.To == "" && len(s.claim.contests) == 0 || s.holderClaim != nil && s.holderClaim.Offer.To == ""
+		if g = s.group; !still || s.holder != b.home || !s.holder.present || g.seats[s.holder.index].grade != g.best {
+			return nil
+		}
+	}
+	return g
+}
+
+// nextMove takes from the fullest member that has a bundle for a preferred or much emptier one.
 func (m *Machine) nextMove(holdings []*holding) (from *holding, to *member) {
 	var group *group
 	var taker *member
 	for _, h := range holdings {
 		counts := h.group.pool.counts
-		if len(h.slots) == 0 || from != nil && !fuller(counts, h.holder, from.holder) {
+		if len(h.bundles) == 0 || from != nil && !fuller(counts, h.holder, from.holder) {
 			continue
 		}
 		if h.group != group {
 			group, taker = h.group, m.choose(h.group, h.group.welcomes, byName)
 		}
-		if taker != nil && counts[taker.index]+2 <= counts[h.holder.index] {
+		if taker == nil {
+			continue
+		}
+		if gain := group.seats[h.holder.index].rank - group.seats[taker.index].rank; gain > 0 || gain == 0 && counts[taker.index]+2 <= counts[h.holder.index] {
 			from, to = h, taker
 		}
 	}
@@ -144,56 +160,4 @@ func (m *Machine) nextMove(holdings []*holding) (from *holding, to *member) {
 
 func fuller(counts []int, a, b *member) bool {
 	return slices.Compare([]int{counts[a.index], a.total, a.index}, []int{counts[b.index], b.total, b.index}) > 0
-}
-
-// planSuccession names an heir for each address, so that a failure leaves the pools
-// even with no further move, and picks the standbys that get our heartbeats.
-func (m *Machine) planSuccession() {
-	if m.phase == Left {
-		m.standbys = nil
-		return
-	}
-	needsHeir := func(s *slot) bool {
-		heir := s.claim.heir
-		if heir == nil {
-			return m.choose(s.group, m.isPeer, byName) != nil
-		}
-		return !heir.present || s.group.seats[heir.index].grade == cannotTake
-	}
-	if slices.ContainsFunc(m.held, needsHeir) || len(m.held) > 0 && m.reviewAt.due(m.now, m.heirsAt) {
-		m.heirsAt = m.now + heirsEvery
-		for _, s := range m.held {
-			if s.claim.heir = m.choose(s.group, m.isPeer, m.ringDistance); s.claim.heir != nil {
-				s.pool.count(s.claim.heir, 1)
-			}
-		}
-	}
-
-	m.standbys = m.standbys[:0]
-	var covered []*group
-	for _, s := range m.held {
-		if s.claim.confirmed && s.claim.lifetime != m.lifetimeFor(s.claim) {
-			m.renewAt = min(m.renewAt, max(m.now, m.renewedAt+minRenewalGap))
-		}
-		if s.claim.heir != nil && !slices.Contains(covered, s.group) {
-			covered = append(covered, s.group)
-			m.addStandbys(s.group, s.claim.heir)
-		}
-	}
-	slices.SortFunc(m.standbys, func(a, b *member) int { return a.index - b.index })
-}
-
-func (m *Machine) isPeer(p *member) bool { return p != m.self }
-
-// addStandbys covers a group with its first heir, then standbys already chosen, then the next members in the ring.
-func (m *Machine) addStandbys(g *group, heir *member) {
-	var cover []*member
-	for _, p := range slices.Concat([]*member{heir}, m.standbys, m.ring()) {
-		if len(cover) < standbysPerGroup && p.present && g.seats[p.index].grade != cannotTake && !slices.Contains(cover, p) {
-			cover = append(cover, p)
-			if !slices.Contains(m.standbys, p) {
-				m.standbys = append(m.standbys, p)
-			}
-		}
-	}
 }

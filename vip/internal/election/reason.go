@@ -11,6 +11,9 @@ const (
 	ReasonReleased   Reason = "released"    // its holder dropped it without a handover
 	ReasonFreed      Reason = "freed"       // a host that is no member stopped using it
 	ReasonRebalance  Reason = "rebalance"   // its holder had more than its share
+	ReasonPreferred  Reason = "preferred"   // the pool prefers its new holder
+	ReasonMoved      Reason = "moved"       // an operator chose its new holder
+	ReasonTogether   Reason = "together"    // it must share a node with other addresses
 	ReasonShutdown   Reason = "shutdown"    // its holder was asked to stop
 	ReasonUnhealthy  Reason = "unhealthy"   // its holder's check failed
 	ReasonIneligible Reason = "ineligible"  // its holder no longer suited the pool

@@ -7,8 +7,11 @@ import (
 	"time"
 )
 
-// maxPrefixes bounds what a link with very many addresses adds to a report.
-const maxPrefixes = 32
+// These bound what a link with very many addresses, and a pool for each of many Services, add to a report.
+const (
+	maxPrefixes = 32
+	maxWhys     = 8
+)
 
 // publishing is the state of telling peers about this node.
 type publishing struct {
@@ -28,12 +31,17 @@ func (m *Machine) buildProfile() Profile {
 		Version: m.config.Version, Heartbeat: m.settings.Heartbeat, Lifetime: m.settings.Lifetime,
 		Phase: m.phase, Joining: pending(m.joining.until), Founding: pending(m.foundingUntil),
 	}
+	whys := 0
 	for _, p := range m.pools {
-		profile.Pools = append(profile.Pools, Standing{
+		standing := Standing{
 			Pool: p.Name, Fit: p.Fit, Health: p.Health, Interface: p.Interface,
 			Waiting:  pending(max(p.recovery.until, m.recovery.until)),
 			Flapping: p.recovery.flapping(m.now) || m.recovery.flapping(m.now) || m.joining.flapping(m.now),
-		})
+		}
+		if p.Why != "" && whys < maxWhys {
+			standing.Why, whys = p.Why, whys+1
+		}
+		profile.Pools = append(profile.Pools, standing)
 	}
 	routed, holding := map[*link][]netip.Addr{}, map[*link]bool{}
 	for _, s := range m.slots {

@@ -187,6 +187,8 @@ func (m *Machine) dispatch(p *member, msg *Message, path Path) {
 		m.sendConfig(p)
 	case KindConfig:
 		m.configHeard(msg.Config)
+	case KindMove:
+		m.moveRequested(*msg.Move)
 	case kindCount:
 	}
 	if p.answered && p.hasReport {

@@ -90,20 +90,20 @@ func (m *Machine) planVacancy(s *slot, undecided, replan bool) {
 	v := s.vacancy
 	switch {
 	case v.sent > 0:
-		s.pool.count(m.self, 1)
+		s.expectAt(m.self)
 		return
 	case v.taker == nil:
 		v.since = m.now
 	case !replan:
-		s.pool.count(v.taker, 1)
+		s.expectAt(v.taker)
 		return
 	}
 	heir := m.livingHeir(s)
-	if v.taker = heir; heir == nil {
+	if v.taker = cmp.Or(s.shelter(), heir); v.taker == nil {
 		v.taker = m.choose(s.group, func(*member) bool { return true }, byName)
 	}
-	s.pool.count(v.taker, 1)
-	v.heir, v.ranked = heir == m.self, v.taker == m.self
+	s.expectAt(v.taker)
+	v.heir, v.ranked = heir == m.self && v.taker == m.self, v.taker == m.self
 	v.startAt, v.turn = v.since, m.settings.turn()+v.backlog
 	if s.loss == "" {
 		v.startAt, v.turn = v.since+placeAfter, placementTurn+2*v.backlog
@@ -153,6 +153,7 @@ func (m *Machine) ahead(s *slot) int {
 		if p == s.vacancy.taker || p.silent || cmp.Or(
 			cmp.Compare(s.group.seats[p.index].grade, s.group.seats[m.self.index].grade),
 			compareBool(slices.Contains(standbys, p.name), slices.Contains(standbys, m.self.name)),
+			cmp.Compare(s.group.seats[m.self.index].rank, s.group.seats[p.index].rank),
 			cmp.Compare(m.self.index, p.index),
 		) <= 0 {
 			continue

@@ -154,6 +154,21 @@ func (m *Machine) viewAddress(s *slot) AddressView {
 	return a
 }
 
+// viewAddressFor tells of another member's prospects in place of this node's.
+func (m *Machine) viewAddressFor(s *slot, p *member) AddressView {
+	a := m.viewAddress(s)
+	if p == nil || p == m.self {
+		return a
+	}
+	st, pool := s.group.seats[p.index], s.pool.Pool
+	pool.Fit, pool.Why, pool.Health, pool.Interface = st.Fit, st.Why, st.Health, st.Interface
+	a.Pool, a.Bar, a.Unreachable, a.Rejection, a.Link = &pool, st.bar, st.unreachable, nil, ""
+	if l, _ := p.linkTo(s); l != nil {
+		a.Link = l.Name
+	}
+	return a
+}
+
 func (m *Machine) viewMember(p *member, holds int) MemberView {
 	return MemberView{
 		Name: p.name, Addr: p.addr, Self: p == m.self, Present: p.present,
