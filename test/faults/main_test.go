@@ -1,19 +1,23 @@
 // Package faults shows, on real daemons and kernels, the hard cases of docs/ownership.md.
+// Most run twice: on nodes with only IPv4, and on nodes with only IPv6.
 // The tests assert outcomes; how long things take is the benchmark's business.
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/vishvananda/netlink"
+
 	"holdfast.dev/holdfast/test/internal/lab"
 	"holdfast.dev/holdfast/vip"
 )
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) { lab.MainParallel(m, 40) }
 
 // quietTime is many times what a failover takes, so a move that was going to happen has.
 const quietTime = 2500 * time.Millisecond
@@ -34,31 +38,33 @@ type scene struct {
 	watch   *lab.Watcher
 }
 
-func newScene(t *testing.T, flags ...string) *scene {
+func newScene(t *testing.T, l *lab.Lab, flags ...string) *scene {
 	t.Helper()
-	t.Parallel()
-	l := lab.New(t)
 	return stage(t, l, l.AddNodes(3), l.LAN, flags...)
 }
 
 // twoNetworks has gossip on the nodes' first legs and the address on their second.
-func twoNetworks(t *testing.T, flags ...string) *scene {
+func twoNetworks(t *testing.T, l *lab.Lab, flags ...string) *scene {
 	t.Helper()
-	t.Parallel()
-	l := lab.New(t)
-	public := l.AddNetwork(lab.SecondSubnet)
+	public := l.AddSecondNetwork()
 	return stage(t, l, l.AddNodes(3, public), public, flags...)
 }
 
 func stage(t *testing.T, l *lab.Lab, nodes []*lab.Host, network *lab.Network, flags ...string) *scene {
 	t.Helper()
-	s := &scene{Lab: l, t: t, addr: network.VIP(0)}
-	s.cluster = l.NewCluster(nodes, lab.PoolConfig(s.addr), append([]string{noRebalance}, flags...)...)
+	addr := network.VIP(0)
+	return watchOver(t, l, l.NewCluster(nodes, lab.PoolConfig(addr), append([]string{noRebalance}, flags...)...), network, addr)
+}
+
+// watchOver starts a cluster, and makes a scene around one of its addresses.
+func watchOver(t *testing.T, l *lab.Lab, c *lab.Cluster, network *lab.Network, addr netip.Addr) *scene {
+	t.Helper()
+	s := &scene{Lab: l, t: t, cluster: c, addr: addr}
 	s.cluster.Start()
 	s.cluster.WaitSettled()
 	s.holder = l.WaitHolder(s.addr)
 	s.others = s.cluster.Except(s.holder)
-	if len(nodes) > 1 {
+	if len(c.Hosts) > 1 {
 		for _, d := range s.cluster.Daemons {
 			d.WaitStatus(hasSuccessor(s.addr))
 		}
@@ -76,7 +82,7 @@ func (s *scene) daemon() *lab.Daemon { return s.cluster.On(s.holder) }
 func (s *scene) undisturbed() {
 	s.t.Helper()
 	lab.Consistently(s.t, quietTime, s.watch.Unchanged)
-	must(s.t, s.stream.NothingLost())
+	lab.Must(s.t, s.stream.NothingLost())
 }
 
 // servedBy waits until h alone has the address, and the client's datagrams reach it.
@@ -116,13 +122,6 @@ func (s *scene) moves(want int) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func expect(ok bool, format string, args ...any) error {
 	if ok {
 		return nil
@@ -138,17 +137,53 @@ func inState(addr netip.Addr, want vip.State) func(lab.Status) error {
 	return func(s lab.Status) error { return expect(s.Address(addr).State == want, "got %+v", s.Address(addr)) }
 }
 
+func isEligible(addr netip.Addr) func(lab.Status) error {
+	return func(s lab.Status) error { return expect(s.Address(addr).Eligible, "got %+v", s.Address(addr)) }
+}
+
 func noWarnings(s lab.Status) error { return expect(len(s.Warnings) == 0, "warnings: %v", s.Warnings) }
 
 // lifetimeWithin checks the lifetime that the kernel has left on an address.
 func lifetimeWithin(h *lab.Host, addr netip.Addr, low, high time.Duration) func() error {
 	return func() error {
-		addrs, err := h.Netlink().AddrList(nil, 0)
-		for _, a := range addrs {
-			if left := time.Duration(a.ValidLft) * time.Second; a.IP.Equal(addr.AsSlice()) && a.Label != sideDevice {
-				return expect(low <= left && left <= high, "%s has %s left on %s", addr, left, h)
-			}
+		a, err := onLeg(h, addr)
+		if err != nil {
+			return err
 		}
-		return expect(false, "%s is not on %s (%v)", addr, h, err)
+		left := time.Duration(a.ValidLft) * time.Second
+		return expect(low <= left && left <= high, "%s has %s left on %s", addr, left, h)
+	}
+}
+
+// onLeg returns the kernel's entry for an address, leaving out copies on side devices.
+func onLeg(h *lab.Host, addr netip.Addr) (netlink.Addr, error) {
+	var err error
+	for _, leg := range h.Legs {
+		var addrs []netlink.Addr
+		addrs, err = h.Netlink().AddrList(leg.Link(), netlink.FAMILY_ALL)
+		if i := slices.IndexFunc(addrs, func(a netlink.Addr) bool { return a.IP.Equal(addr.AsSlice()) }); i >= 0 {
+			return addrs[i], nil
+		}
+	}
+	return netlink.Addr{}, errors.Join(fmt.Errorf("%s is not on %s", addr, h), err)
+}
+
+// byFamily chooses by the LAN's first family.
+func byFamily[T any](l *lab.Lab, v4, v6 T) T { return lab.Pick(l.LAN.Stack(), v4, v6)[0] }
+
+// offLink is an address on none of the lab's networks.
+func offLink(l *lab.Lab) netip.Addr {
+	return netip.MustParseAddr(byFamily(l, "198.18.0.5", "2001:db8:ff::5"))
+}
+
+func sentBy(frames []lab.Frame, leg *lab.Leg) []lab.Frame {
+	return slices.DeleteFunc(frames, func(f lab.Frame) bool { return !slices.Equal(f.Source, leg.MAC) })
+}
+
+// cached is a check: the host's neighbour cache has the address at the holder's MAC.
+func cached(h *lab.Host, addr netip.Addr, holder *lab.Host) func() error {
+	return func() error {
+		mac := h.Neighbour(addr)
+		return expect(slices.Equal(mac, holder.Legs[0].MAC), "%s has %s at %q, not at %s", h, addr, mac, holder)
 	}
 }

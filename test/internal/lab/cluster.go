@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"holdfast.dev/holdfast/vip"
@@ -35,7 +36,11 @@ func Config(pools ...Pool) string {
 	for _, pool := range pools {
 		fmt.Fprintf(&text, "      %s:\n        addresses:\n", pool.Name)
 		for _, addr := range pool.Addrs {
-			fmt.Fprintf(&text, "        - %s\n", addr)
+			item := addr.String()
+			if strings.HasSuffix(item, ":") { // which YAML takes for a key
+				item = strconv.Quote(item)
+			}
+			fmt.Fprintf(&text, "        - %s\n", item)
 		}
 		for _, field := range pool.Fields {
 			fmt.Fprintf(&text, "        %s\n", field)

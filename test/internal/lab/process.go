@@ -23,6 +23,7 @@ type Process struct {
 	Args, Env []string
 
 	path, logPath string
+	confine       func() error // runs on the thread that starts the program
 	cmd           *exec.Cmd
 	exited        chan struct{}
 }
@@ -100,7 +101,14 @@ func (p *Process) Start() {
 	cmd.Env = append(os.Environ(), p.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	l.must("start "+p.path, p.Host.Do(cmd.Start))
+	l.must("start "+p.path, p.Host.Do(func() error {
+		if p.confine != nil {
+			if err := p.confine(); err != nil {
+				return err
+			}
+		}
+		return cmd.Start()
+	}))
 	exited := make(chan struct{})
 	p.cmd, p.exited = cmd, exited
 	go func() {
