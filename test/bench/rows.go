@@ -17,7 +17,7 @@ var (
 )
 
 func allRows(s settings) []row {
-	return slices.Concat(deathRows(), plannedRows(s), checkRows(), daemonRows(), returnRows(), enduranceRows(s), scaleRows(s), serviceRows(s))
+	return slices.Concat(deathRows(), plannedRows(s), checkRows(), daemonRows(), ipv6Rows(), returnRows(), enduranceRows(s), scaleRows(s), serviceRows(s))
 }
 
 // facing puts the programs, by default all three, before a fault.
@@ -37,14 +37,7 @@ func facing(c company, shape layout, fault func(*scene) sample, programs ...prog
 }
 
 func deathRows() []row {
-	rows := []row{{
-		name: "death", event: "Holder's node dies",
-		show: []metric{outage}, series: facing(alone, layout{}, death),
-		targets: []target{
-			ratio("median ≤ 0.06 of MetalK8s's", outcome.median, outage, 0.06, seriesKey{"death", metalK8s.String()}),
-			atMost(outage, 250),
-		},
-	}}
+	rows := []row{deathRow(layout{})}
 	for _, interval := range []time.Duration{50 * time.Millisecond, 10 * time.Millisecond} {
 		name, rival := "death-"+interval.String(), program{keepalived: true, interval: interval}
 		rows = append(rows, row{
@@ -71,15 +64,16 @@ func deathRows() []row {
 	})
 }
 
-func plannedRows(s settings) []row {
-	planned := func(name, event string, all ...series) row {
-		return row{
-			name: name, event: event, series: all,
-			show: []metric{outage, lost, twoHolders}, targets: []target{nothingLost, atMost(twoHolders, 100)},
-		}
+func planned(name, event string, all ...series) row {
+	return row{
+		name: name, event: event, series: all,
+		show: []metric{outage, lost, twoHolders}, targets: []target{nothingLost, atMost(twoHolders, 100)},
 	}
+}
+
+func plannedRows(s settings) []row {
 	return []row{
-		planned("sigterm", "SIGTERM", facing(sideBySide, layout{}, terminate)...),
+		sigtermRow(layout{}),
 		planned("rebalance", "Rebalance to a new node", series{label: holdfast.String(), trial: rebalance}),
 		planned("label", "Holder's Node loses the pool's label", series{label: holdfast.String(), company: alone, session: relabel(s.trials)}),
 	}
@@ -103,13 +97,14 @@ func checkRows() []row {
 	}
 }
 
-func daemonRows() []row {
-	harmless := func(name, event string, fault func(*scene) sample) row {
-		return row{
-			name: name, event: event, series: facing(sideBySide, layout{}, fault),
-			show: []metric{moves, lost, twoHolders}, targets: []target{nothingMoves, nothingLost},
-		}
+func harmless(name, event string, shape layout, fault func(*scene) sample) row {
+	return row{
+		name: name, event: event, series: facing(sideBySide, shape, fault),
+		show: []metric{moves, lost, twoHolders}, targets: []target{nothingMoves, nothingLost},
 	}
+}
+
+func daemonRows() []row {
 	cutOff := func(name, event string, fault func(*scene) sample, programs ...program) row {
 		return row{
 			name: name, event: event, series: facing(sideBySide, layout{}, fault, programs...),
@@ -118,12 +113,9 @@ func daemonRows() []row {
 		}
 	}
 	return []row{
-		{
-			name: "sigkill", event: "SIGKILL, no restart", series: facing(sideBySide, layout{}, kill),
-			show: []metric{twoHolders, outage}, targets: []target{neverTwo, atMost(outage, 150)},
-		},
-		harmless("sigkill-restart", "SIGKILL and restart within 5 s", killAndRestart),
-		harmless("freeze", "5 s freeze", freeze),
+		sigkillRow(layout{}),
+		harmless("sigkill-restart", "SIGKILL and restart within 5 s", layout{}, killAndRestart),
+		freezeRow(layout{}),
 		cutOff("firewall", "Holder's control traffic firewalled both ways", firewall(lab.BothWays)),
 		cutOff("firewall-in", "The same, inbound only", firewall(lab.Inbound)),
 		cutOff("firewall-out", "The same, outbound only", firewall(lab.Outbound)),

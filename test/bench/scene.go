@@ -48,6 +48,8 @@ type layout struct {
 	twoLinks bool
 	// pair is two nodes and a gateway.
 	pair bool
+	// ipv6 gives the hosts IPv6 in place of IPv4.
+	ipv6 bool
 }
 
 // scene is a program that serves one address, and what measures it.
@@ -68,12 +70,16 @@ type scene struct {
 }
 
 func newScene(t lab.TB, p program, shape layout) *scene {
-	l := lab.New(t)
+	stack := lab.IPv4
+	if shape.ipv6 {
+		stack = lab.IPv6
+	}
+	l := lab.NewWith(t, stack)
 	s := &scene{t: t, lab: l, program: p, processes: map[*lab.Host]*lab.Process{}, servers: map[*lab.Host]*lab.Server{}}
 	network := l.LAN
 	switch {
 	case shape.twoLinks:
-		network = l.AddNetwork(lab.SecondSubnet)
+		network = l.AddSecondNetwork()
 		s.nodes = l.AddNodes(3, network)
 	case shape.pair:
 		l.AddGateway()
