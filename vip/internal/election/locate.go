@@ -99,6 +99,7 @@ func (m *Machine) locate(s *slot) {
 		s.holder, s.holderClaim = r.member, r
 		s.lastHeir, s.loss = r.Heir, ReasonReleased
 		m.noteHolder(s, r)
+		s.lapseBefore(r)
 		m.watchHolder(s, r)
 	case s.owner != "" || s.reserved:
 		s.state = Refused
@@ -134,6 +135,15 @@ func (m *Machine) bestRemote(s *slot) (best *remote) {
 		}
 	}
 	return best
+}
+
+// lapseBefore writes off the claims of lost members that a live one has since replaced.
+// Should that one fail too, they would each cost a burst of probes, and mislead about the heir.
+func (s *slot) lapseBefore(current *remote) {
+	for i := range s.remotes {
+		r := &s.remotes[i]
+		r.lapsed = r.lapsed || current.member.vouched && !r.member.vouched && r.Term < current.Term
+	}
 }
 
 func (m *Machine) canProbe(s *slot) bool {

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -32,6 +31,8 @@ type checks struct {
 	// ties counts claims that were made at the same instant as another.
 	ties    int
 	delayed bool
+	// moved and undone mean that an operator has asked for that.
+	moved, undone bool
 	// rewiredAt is when a fault last kept some ARP from passing.
 	rewiredAt time.Duration
 }
@@ -50,8 +51,10 @@ func (w *world) decided(n *node, d election.Decision) {
 	switch d.Verb {
 	case election.Offered:
 		n.offers[offer{d.Addr, d.To}] = w.now
+		w.checkOffer(n, d)
+		delete(n.chosenFor, d.Addr)
 	case election.Took:
-		n.tookAt[d.Addr] = w.now
+		n.tookAt[d.Addr], n.chosenFor[d.Addr] = w.now, d.Reason == election.ReasonMoved
 	default:
 	}
 	moved := d.Verb == election.Took && d.Reason != election.ReasonAdopted || d.Verb == election.Released
@@ -60,6 +63,19 @@ func (w *world) decided(n *node, d election.Decision) {
 	}
 	if moved && d.Verb == election.Took {
 		w.checks.moves++
+	}
+}
+
+// checkOffer forbids the moves for tidiness that a pool's rules or an operator have ruled out.
+func (w *world) checkOffer(n *node, d election.Decision) {
+	if d.Reason != election.ReasonRebalance && d.Reason != election.ReasonPreferred {
+		return
+	}
+	if i := n.config.poolOf(d.Addr); i >= 0 && n.config.pools[i].sticky && !n.confStale {
+		w.failf("%s offered %s, whose pool does not rebalance", n.name, d.Addr)
+	}
+	if n.chosenFor[d.Addr] && !w.checks.undone {
+		w.failf("%s offered %s, which an operator had moved there", n.name, d.Addr)
 	}
 }
 
@@ -154,86 +170,6 @@ func (w *world) checkDouble(d double) (since time.Duration) {
 func (n *node) knows(other *node) bool {
 	known, _ := n.machine.Peers()
 	return slices.Contains(known, other.addr)
-}
-
-// candidates are the nodes that should share a pool.
-func (w *world) candidates(pool int) (best []*node) {
-	for _, want := range []election.Health{election.Healthy, election.Unhealthy} {
-		for _, n := range w.nodes {
-			if fit, health := n.standing(pool); n.working() && !n.leaving && fit == election.Eligible && health == want {
-				best = append(best, n)
-			}
-		}
-		if len(best) > 0 {
-			break
-		}
-	}
-	return best
-}
-
-func (w *world) holders(addr netip.Addr) (holders []*node) {
-	for _, n := range w.nodes {
-		if n.holds(addr) && n.side == 0 && n.sends() && n.receives() {
-			holders = append(holders, n)
-		}
-	}
-	return holders
-}
-
-// served checks that the client reaches every address that some node could hold.
-func (w *world) served() error {
-	for i, p := range w.config.pools {
-		for _, addr := range p.addrs {
-			switch e := w.client.cache[addr]; {
-			case len(w.candidates(i)) == 0:
-			case len(w.holders(addr)) == 0:
-				return fmt.Errorf("nobody holds %s", addr)
-			case !w.client.served(addr) && (e == nil || !e.missed):
-				return fmt.Errorf("the client does not point at the holder of %s", addr)
-			}
-		}
-	}
-	return nil
-}
-
-// ideal checks for one suitable holder per address, an even spread, and no trace of removed addresses.
-func (w *world) ideal() error {
-	if err := w.served(); err != nil {
-		return err
-	}
-	for _, n := range w.nodes {
-		for _, a := range n.copies {
-			if w.config.poolOf(a.addr) < 0 {
-				return fmt.Errorf("%s still has %s, which was removed", n.name, a.addr)
-			}
-		}
-	}
-	for i, p := range w.config.pools {
-		candidates := w.candidates(i)
-		counts := make([]int, len(candidates))
-		for _, addr := range p.addrs {
-			holders := w.holders(addr)
-			if len(holders) > 1 {
-				return fmt.Errorf("%s has %d holders", addr, len(holders))
-			}
-			if len(candidates) == 0 {
-				continue
-			}
-			at := slices.Index(candidates, holders[0])
-			// A taint moves no address from a passing check to a failing one.
-			if h := holders[0]; at < 0 && h.working() && h.fit == election.Tainted && h.health > candidates[0].health {
-				continue
-			}
-			if at < 0 {
-				return fmt.Errorf("%s is on %s, although better nodes exist", addr, holders[0].name)
-			}
-			counts[at]++
-		}
-		if len(counts) > 0 && slices.Max(counts)-slices.Min(counts) > 1 {
-			return fmt.Errorf("%s is spread as %v", p.name, counts)
-		}
-	}
-	return nil
 }
 
 // await runs until check passes, and fails the run if that takes longer than limit.

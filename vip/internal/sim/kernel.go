@@ -12,8 +12,9 @@ import (
 const linkIndex = 2
 
 var (
-	gatewayAddr = hostAddr(1)
-	errRefused  = errors.New("refused by the simulated kernel")
+	gatewayAddr  = hostAddr(1)
+	gatewayAddr6 = inIPv6(gatewayAddr)
+	errRefused   = errors.New("refused by the simulated kernel")
 )
 
 // kernel holds a node's addresses, whatever its daemon does.
@@ -22,6 +23,8 @@ type kernel struct {
 	// off and noCarrier are faults that the kernel itself knows of.
 	off, noCarrier bool
 	refusesAdds    bool
+	// noIPv6 has switched it off, and renamed gives the link a name that no pool asks for.
+	noIPv6, renamed bool
 	// sideCopies has all virtual IPs on a side device too, with arp_ignore at 0.
 	sideCopies bool
 }
@@ -44,8 +47,10 @@ func (k *kernel) find(addr netip.Addr) *address {
 
 func (n *node) holds(addr netip.Addr) bool { return n.find(addr) != nil }
 
+func (n *node) speaks(addr netip.Addr) bool { return addr.Is4() || !n.noIPv6 }
+
 func (n *node) add(b election.Binding) error {
-	if n.refusesAdds || n.holds(b.Addr) {
+	if n.refusesAdds || n.holds(b.Addr) || !n.speaks(b.Addr) {
 		return errRefused
 	}
 	n.renew(b)
@@ -55,6 +60,9 @@ func (n *node) add(b election.Binding) error {
 // renew re-creates a missing address, as the real one does.
 func (n *node) renew(b election.Binding) {
 	w, a := n.world, n.find(b.Addr)
+	if !n.speaks(b.Addr) {
+		return
+	}
 	if a == nil {
 		a = &address{addr: b.Addr, addedAt: w.now}
 		n.copies = append(n.copies, a)
@@ -69,8 +77,12 @@ func (n *node) renew(b election.Binding) {
 	}
 	expires := w.now + b.Lifetime
 	a.expires = expires
-	// Linux is up to 20 ms early or a second late, alike for addresses renewed together.
-	w.after(b.Lifetime+n.lateness, func() {
+	// Linux is up to 20 ms early or a second late, alike for a family's addresses that were renewed together.
+	lateness := n.lateness
+	if b.Addr.Is6() {
+		lateness = n.lateness6
+	}
+	w.after(b.Lifetime+lateness, func() {
 		if a.expires == expires && n.find(b.Addr) == a && !a.foreign {
 			w.logf("%s: the kernel expires %s", n.name, b.Addr)
 			n.delete(b.Addr)
@@ -91,12 +103,23 @@ func (n *node) delete(addr netip.Addr) {
 }
 
 func (n *node) readHost() election.Host {
-	host := election.Host{Links: []election.Link{{
-		Index: linkIndex, Name: "eth0", MAC: n.mac, Up: !n.noCarrier,
-		Prefixes: []netip.Prefix{netip.PrefixFrom(n.addr.Addr(), 16)}, AnswersForAll: true,
-	}}}
-	if n.world.net.gateway {
-		host.Routes = []election.Route{{Destination: netip.MustParsePrefix("0.0.0.0/0"), Link: linkIndex, Gateway: gatewayAddr}}
+	var host election.Host
+	for _, gateway := range n.world.families.gateways() {
+		if !n.speaks(gateway) {
+			continue
+		}
+		link := election.Link{Index: linkIndex, IPv6: gateway.Is6(), Name: "eth0", MAC: n.mac, Up: !n.noCarrier, AnswersForAll: gateway.Is4()}
+		own := n.addr.Addr()
+		if link.IPv6 {
+			own = inIPv6(own)
+		}
+		if link.Prefixes = []netip.Prefix{netip.PrefixFrom(own, own.BitLen()-16)}; n.renamed {
+			link.Name = "other0"
+		}
+		host.Links = append(host.Links, link)
+		if n.world.net.gateway {
+			host.Routes = append(host.Routes, election.Route{Destination: netip.PrefixFrom(gateway, 0).Masked(), Link: linkIndex, Gateway: gateway})
+		}
 	}
 	for _, a := range n.copies {
 		remaining := (a.expires - n.world.now + time.Second - 1).Truncate(time.Second)
@@ -110,10 +133,19 @@ func (n *node) readHost() election.Host {
 	return host
 }
 
+func (n *node) answersFor(addr netip.Addr) bool {
+	own := addr == n.addr.Addr() || addr == inIPv6(n.addr.Addr()) && !n.noIPv6
+	return own || n.holds(addr) || n.sideCopies && addr.Is4() && n.world.config.poolOf(addr) >= 0
+}
+
 // hear is a frame's arrival: the kernel answers, and the daemon gets a copy.
 func (n *node) hear(f election.Frame) {
-	if f.Kind == election.Probe && (f.Addr == n.addr.Addr() || n.holds(f.Addr) || n.sideCopies && n.world.config.poolOf(f.Addr) >= 0) {
+	if f.Kind == election.Probe && n.answersFor(f.Addr) {
 		n.world.transmit(n, election.Frame{Kind: election.Answer, Link: linkIndex, From: n.mac, To: f.From, Addr: f.Addr})
+	}
+	if f.Kind == election.Probe && f.Addr.Is6() && f.To != election.Broadcast {
+		// It cannot be told from a client's question.
+		f.Kind, f.Addr = election.Use, netip.IPv6Loopback()
 	}
 	n.post(func(m *election.Machine, now election.Time) { m.Hear(now, f) })
 }

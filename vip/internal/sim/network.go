@@ -45,11 +45,12 @@ func (w *world) latency() time.Duration { return w.between(30*time.Microsecond, 
 
 func (w *world) transmit(from *node, f election.Frame) {
 	from.frames++
-	if !from.sends() {
+	if !from.sends() || !from.speaks(f.Addr) {
 		return
 	}
+	solicited := f.To == election.Whoever(f.Addr)
 	for _, to := range w.nodes {
-		if to != from && (f.To == election.Broadcast || f.To == to.mac) && reaches(from, to) && !w.chance(w.net.loss) {
+		if to != from && (f.To == election.Broadcast || f.To == to.mac || solicited && to.answersFor(f.Addr)) && reaches(from, to) && !w.chance(w.net.loss) {
 			w.after(w.latency(), func() {
 				if to.receives() {
 					to.hear(f)
@@ -58,12 +59,12 @@ func (w *world) transmit(from *node, f election.Frame) {
 		}
 	}
 	switch {
-	case f.To != election.Broadcast:
+	case f.To != election.Broadcast && !solicited:
 	case f.Kind != election.Probe:
 		w.client.hear(w, from, f.Addr)
-	case w.net.gateway && from.side == 0 && f.Addr == gatewayAddr && from.receives() && !w.chance(w.net.loss):
+	case w.net.gateway && from.side == 0 && (f.Addr == gatewayAddr || f.Addr == gatewayAddr6) && from.receives() && !w.chance(w.net.loss):
 		w.after(w.latency(), func() {
-			from.hear(election.Frame{Kind: election.Answer, Link: linkIndex, From: gatewayMAC, To: from.mac, Addr: gatewayAddr})
+			from.hear(election.Frame{Kind: election.Answer, Link: linkIndex, From: gatewayMAC, To: from.mac, Addr: f.Addr})
 		})
 	}
 }

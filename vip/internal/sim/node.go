@@ -22,7 +22,8 @@ type node struct {
 	mac   election.MAC
 	kernel
 	port
-	lateness time.Duration
+	// lateness is how long after their lifetimes its kernel expires addresses, of IPv4 and of IPv6.
+	lateness, lateness6 time.Duration
 
 	// config is the last that reached this node. It and memory are its store.
 	config config
@@ -45,16 +46,21 @@ type node struct {
 	offers   map[offer]time.Duration
 	robbedAt map[netip.Addr]time.Duration
 	tookAt   map[netip.Addr]time.Duration
+	// chosenFor has the addresses that an operator moved here, and that nothing since may have freed.
+	chosenFor map[netip.Addr]bool
 }
 
 func newNode(w *world, index int, mac election.MAC) *node {
 	return &node{
-		world: w, index: index, name: fmt.Sprintf("n%02d", index), addr: netip.AddrPortFrom(hostAddr(11+index), 7948), mac: mac,
+		world: w, index: index, name: nodeName(index), addr: netip.AddrPortFrom(hostAddr(11+index), 7948), mac: mac,
 		config: w.config, fit: election.Eligible, health: election.Healthy,
 		offers: map[offer]time.Duration{}, robbedAt: map[netip.Addr]time.Duration{}, tookAt: map[netip.Addr]time.Duration{},
-		lateness: w.between(-20*time.Millisecond, time.Second),
+		lateness: w.between(-20*time.Millisecond, time.Second), lateness6: w.between(-20*time.Millisecond, time.Second),
+		chosenFor: map[netip.Addr]bool{},
 	}
 }
+
+func nodeName(index int) string { return fmt.Sprintf("n%02d", index) }
 
 func (n *node) clock() election.Time { return n.world.now - n.epoch }
 
@@ -84,6 +90,7 @@ func (n *node) kill() {
 		return
 	}
 	n.memory, n.machine = n.machine.Memory(), nil
+	clear(n.chosenFor)
 	// memberlist notices some seconds later.
 	for _, peer := range n.world.nodes {
 		n.world.after(n.world.between(5*time.Second, 10*time.Second), func() {
@@ -112,12 +119,29 @@ func (n *node) post(input func(*election.Machine, election.Time)) {
 	}
 }
 
+// move repeats an operator's request as the daemon does, for a second at most. The result holds the last answer.
+func (n *node) move(addr netip.Addr, to string) *election.MoveOutcome {
+	w, outcome := n.world, new(election.MoveOutcome)
+	w.logf("OPERATOR: on %s, move %s to %q", n.name, addr, to)
+	w.checks.moved, w.checks.undone = true, w.checks.undone || to == ""
+	for i := range 20 {
+		w.after(time.Duration(i)*50*time.Millisecond, func() {
+			if *outcome == election.MoveUnderWay {
+				n.post(func(m *election.Machine, now election.Time) { *outcome, _ = m.Move(now, addr, to) })
+			}
+		})
+	}
+	return outcome
+}
+
 func (n *node) hostChanged() {
+	clear(n.chosenFor)
 	n.hostStale = true
 	n.wake(time.Millisecond)
 }
 
 func (n *node) standingChanged() {
+	clear(n.chosenFor)
 	n.confStale = true
 	n.wake(0)
 }
@@ -150,7 +174,10 @@ func (n *node) electionConfig() election.Config {
 	c := election.Config{Version: election.Version{UID: "main", Generation: generation}, Document: strconv.AppendInt(nil, generation, 10)}
 	for i, p := range n.config.pools {
 		fit, health := n.standing(i)
-		c.Pools = append(c.Pools, election.Pool{Name: p.name, Addresses: p.addrs, Fit: fit, Health: health})
+		c.Pools = append(c.Pools, election.Pool{
+			Name: p.name, Addresses: p.addrs, Fit: fit, Health: health,
+			Bundles: p.bundles(), Interface: p.device, Preferred: p.preferred, Sticky: p.sticky, HealthRequired: p.required,
+		})
 	}
 	return c
 }

@@ -39,7 +39,7 @@ func (w *world) expectMoves(want int) {
 	}
 }
 
-func (w *world) holder() *node { return w.holders(virtualIP(0))[0] }
+func (w *world) holder() *node { return w.holders(w.families.virtualIP(0))[0] }
 
 func (w *world) heir() *node {
 	name := w.holder().machine.View().Addresses[0].Claim.Heir
@@ -48,7 +48,7 @@ func (w *world) heir() *node {
 
 func (w *world) heldBy(want *node) func() error {
 	return func() error {
-		if holders := w.holders(virtualIP(0)); len(holders) != 1 || holders[0] != want {
+		if holders := w.holders(w.families.virtualIP(0)); len(holders) != 1 || holders[0] != want {
 			return fmt.Errorf("%s is not the one holder", want.name)
 		}
 		return w.served()
@@ -171,9 +171,8 @@ func TestFlappingNodeWaitsLongerEachTime(t *testing.T) {
 		"link":  cutCarrier,
 		"power": func(_ *world, n *node) func() { n.powerOff(); return func() { n.off = false; n.start() } },
 		"check": func(_ *world, n *node) func() {
-			n.health = election.Unhealthy
-			n.standingChanged()
-			return func() { n.health = election.Healthy; n.standingChanged() }
+			n.setHealth(election.Unhealthy)
+			return func() { n.setHealth(election.Healthy) }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -197,16 +196,13 @@ func TestFlappingNodeWaitsLongerEachTime(t *testing.T) {
 func TestHealthOutranksStickinessButNeverTakesAnAddressDown(t *testing.T) {
 	story(t, shape{nodes: 3, pools: []int{1}}, func(w *world) {
 		for range w.nodes {
-			n := w.holder()
-			n.health = election.Unhealthy
-			n.standingChanged()
+			w.holder().setHealth(election.Unhealthy)
 			w.run(time.Second)
 		}
 		w.expectMoves(2)
 		w.await(0, w.served)
 		recovered := w.heir()
-		recovered.health = election.Healthy
-		recovered.standingChanged()
+		recovered.setHealth(election.Healthy)
 		w.await(100*time.Millisecond, w.heldBy(recovered))
 	})
 }
@@ -262,7 +258,7 @@ func TestEditKnownToOneNodeReachesAllAndTouchesNothingElse(t *testing.T) {
 	story(t, shape{nodes: 3, pools: []int{6}}, func(w *world) {
 		// The removed address must not come back on a node that still has the old config.
 		removed, kept := virtualIP(0), w.config.pools[0].addrs[1:]
-		w.holder().learn(w.edit(pool{"pool-0", append(slices.Clone(kept), virtualIP(9))}))
+		w.holder().learn(w.edit(pool{name: "pool-0", addrs: append(slices.Clone(kept), virtualIP(9))}))
 		w.awaitRest(3 * time.Second)
 		w.expectMoves(1)
 		if slices.ContainsFunc(w.nodes, func(n *node) bool { return n.holds(removed) }) {
@@ -307,7 +303,7 @@ func TestThousandsOfAddresses(t *testing.T) {
 	for i := range 1500 {
 		addrs = append(addrs, virtualIP(i))
 	}
-	w.nodes[0].learn(w.edit(pool{"pool-0", addrs}))
+	w.nodes[0].learn(w.edit(pool{name: "pool-0", addrs: addrs}))
 	w.run(3 * time.Second)
 	w.await(0, w.ideal)
 	w.expectMoves(1500)

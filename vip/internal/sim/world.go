@@ -1,7 +1,7 @@
 // Package sim drives the real election through seeded schedules of faults.
 //
-// It models what the election relies on (kernels that answer ARP and expire addresses, a switch,
-// a client's ARP cache) and checks the promises of docs/ownership.md. A seed always gives the same run.
+// It models what the election relies on (kernels that answer probes and expire addresses, a switch,
+// a client's neighbour cache) and checks the promises of docs/ownership.md. A seed always gives the same run.
 package sim
 
 import (
@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +25,7 @@ type world struct {
 	rand     *rand.Rand
 	sabotage Sabotage
 	settings election.Settings
+	families families
 	now      time.Duration
 	queue    queue
 	sequence uint64
@@ -131,44 +131,14 @@ func (w *world) chance(p float64) bool { return p > 0 && w.rand.Float64() < p }
 
 func pick[T any](w *world, from []T) T { return from[w.rand.IntN(len(from))] }
 
-// config is a ClusterConfig, as far as the election cares.
-type config struct {
-	generation int64
-	pools      []pool
-}
-
-type pool struct {
-	name  string
-	addrs []netip.Addr
-}
-
-func (c config) String() (text string) {
-	for _, p := range c.pools {
-		text += fmt.Sprint(p.addrs)
-	}
-	return text
-}
-
-func (c config) addrs() (all []netip.Addr) {
-	for _, p := range c.pools {
-		all = append(all, p.addrs...)
-	}
-	return all
-}
-
-func (c config) poolOf(addr netip.Addr) int {
-	return slices.IndexFunc(c.pools, func(p pool) bool { return slices.Contains(p.addrs, addr) })
-}
-
-func hostAddr(i int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}) }
-
-func virtualIP(i int) netip.Addr { return hostAddr(256 + i) }
-
 // shape is the cluster that a run starts with.
 type shape struct {
 	nodes int
 	// pools has the number of addresses in each.
-	pools   []int
+	pools    []int
+	families families
+	// rules are those of the first pool.
+	rules   rules
 	gateway bool
 	// separateControl puts messages on a network of their own, which link faults spare.
 	separateControl bool
@@ -179,7 +149,7 @@ type shape struct {
 var quick = election.Settings{Heartbeat: 100 * time.Millisecond, Lifetime: 3 * time.Second, RebalanceDelay: 500 * time.Millisecond, Arbiter: true, ARPRate: 5000}
 
 func newWorld(random *rand.Rand, s shape, sabotage Sabotage) *world {
-	w := &world{rand: random, sabotage: sabotage, settings: s.settings}
+	w := &world{rand: random, sabotage: sabotage, settings: s.settings, families: s.families}
 	w.settings.Arbiter = w.settings.Arbiter && !sabotage.NoArbiter
 	w.net = network{gateway: s.gateway, separateControl: s.separateControl}
 	w.config.generation = 1
@@ -187,7 +157,10 @@ func newWorld(random *rand.Rand, s shape, sabotage Sabotage) *world {
 	for i, size := range s.pools {
 		p := pool{name: fmt.Sprint("pool-", i)}
 		for range size {
-			p.addrs, next = append(p.addrs, virtualIP(next)), next+1
+			p.addrs, next = append(p.addrs, s.families.virtualIP(next)), next+1
+		}
+		if i == 0 {
+			p.rules = s.rules
 		}
 		w.config.pools = append(w.config.pools, p)
 	}
@@ -197,7 +170,7 @@ func newWorld(random *rand.Rand, s shape, sabotage Sabotage) *world {
 		w.nodes = append(w.nodes, newNode(w, i, election.MAC{2, 0, 0, 0, 0, byte(low + 1)}))
 	}
 	w.client.cache = map[netip.Addr]*cacheEntry{}
-	w.logf("%d nodes, pools of %v, gateway %t, separate control network %t, %+v", s.nodes, s.pools, s.gateway, s.separateControl, w.settings)
+	w.logf("%d nodes, %v, gateway %t, separate control network %t, %+v", s.nodes, w.config, s.gateway, s.separateControl, w.settings)
 	w.watch()
 	return w
 }
