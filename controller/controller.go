@@ -17,6 +17,7 @@ import (
 
 	"holdfast.dev/holdfast/controller/api/metalk8s/v1alpha1"
 	"holdfast.dev/holdfast/controller/clusterconfig"
+	"holdfast.dev/holdfast/controller/internal/export/peers"
 	"holdfast.dev/holdfast/controller/internal/frame"
 	"holdfast.dev/holdfast/controller/internal/kubeapi"
 	"holdfast.dev/holdfast/controller/internal/lease"
@@ -63,6 +64,9 @@ type Controller struct {
 	workloads []frame.Kind
 	balancer  *loadbalancer.Balancer
 	zones     []*atomic.Pointer[zone.Zone]
+	peers     *peers.Set
+	// statusChanged wakes the one controller that follows Options.Status.
+	statusChanged chan struct{}
 
 	main      *kubeapi.Informer[*v1alpha1.ClusterConfig]
 	nodes     *kubeapi.Informer[*corev1.Node]
@@ -91,7 +95,8 @@ func New(options Options) (*Controller, error) {
 	c.main, c.nodes, c.daemonSet = c.watchMain(), c.watchNodes(), c.watchDaemonSet()
 	c.keys = newKeyring(client, options, &c.trouble)
 	c.frame = frame.New(client, options.NodeName, options.Log, options.OnChange)
-	c.workloads = c.kinds()
+	c.statusChanged = make(chan struct{}, 1)
+	c.workloads = append(c.kinds(), c.exports()...)
 	return c, nil
 }
 
@@ -115,6 +120,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	candidate := lease.Candidate{
 		Client: c.client.Coordination, Namespace: c.options.Namespace, Name: leaseName, Identity: c.options.NodeName,
 		Lead: c.lead, Reluctant: c.options.Workloads.Paused,
+		Annotate: c.peers.AnnotateLease, OnRead: c.peers.ReadLease,
 		OnResult: func(err error) {
 			c.trouble.set(aboutLease, err)
 			if timeouts++; !errors.Is(err, context.DeadlineExceeded) {
@@ -145,7 +151,13 @@ func (c *Controller) setLeader(leader bool) {
 }
 
 // StatusChanged says that Options.Status has news. It never blocks.
-func (c *Controller) StatusChanged() { c.reporter.Changed() }
+func (c *Controller) StatusChanged() {
+	c.reporter.Changed()
+	select {
+	case c.statusChanged <- struct{}{}:
+	default:
+	}
+}
 
 // RecordMove notes a move for an Event. It never blocks.
 func (c *Controller) RecordMove(move vip.Move) { c.reporter.RecordMove(move) }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"holdfast.dev/holdfast/controller/internal/accessbinding"
+	"holdfast.dev/holdfast/controller/internal/export/offer"
 	"holdfast.dev/holdfast/controller/internal/frame"
 	"holdfast.dev/holdfast/controller/zone"
 )
@@ -15,6 +17,8 @@ const (
 	LoadBalancer  = "loadbalancer"
 	AccessBinding = "accessbinding"
 	NooBaa        = "noobaa"
+	MCS           = string(offer.MCS)
+	KubeSlice     = string(offer.KubeSlice)
 )
 
 // Workloads configures the controllers of everything but the ClusterConfig.
@@ -27,6 +31,10 @@ type Workloads struct {
 	AccessDomain string
 	// NooBaaNamespaces are those in which NooBaas are served.
 	NooBaaNamespaces []string
+	// ClusterID names this cluster in its set. Without one, nothing is exported or imported.
+	ClusterID string
+	// PeerGrace is how long the endpoints of a lost peer stay.
+	PeerGrace time.Duration
 	// DNS says that this node answers for the names, and so must follow them.
 	DNS bool
 
@@ -37,9 +45,9 @@ type Workloads struct {
 }
 
 // Names lists every workload controller.
-func Names() []string { return []string{LoadBalancer, AccessBinding, NooBaa} }
+func Names() []string { return []string{LoadBalancer, AccessBinding, NooBaa, MCS, KubeSlice} }
 
-// kinds returns the controllers that are switched on.
+// kinds returns the controllers that are switched on, but for those of exports.
 func (c *Controller) kinds() []frame.Kind {
 	all := []frame.Kind{
 		c.loadBalancer(),

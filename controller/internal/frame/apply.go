@@ -66,7 +66,7 @@ func ownerName(owner corev1.ObjectReference) string {
 
 // Apply makes an object as desired by server-side apply, and returns it. live is the cached object, or nil.
 // It sends nothing if live has all that is desired, and fails with ErrForeign rather than take over another's object.
-// In the owner's namespace the object gets an owner reference; elsewhere the caller must delete it.
+// In the owner's namespace the object gets an owner reference; elsewhere, or if the owner has no UID, the caller must delete it.
 func (r *Resource[T]) Apply(ctx context.Context, env *Env, owner corev1.ObjectReference, desired, live T) (T, error) {
 	var none T
 	namespace, name := desired.GetNamespace(), desired.GetName()
@@ -116,7 +116,7 @@ func (r *Resource[T]) configuration(owner corev1.ObjectReference, desired T) (ma
 	if !ok {
 		return nil, "", fmt.Errorf("cannot copy a %T", desired)
 	}
-	if owner.Namespace == object.GetNamespace() {
+	if owner.UID != "" && owner.Namespace == object.GetNamespace() {
 		object.SetOwnerReferences([]metav1.OwnerReference{{
 			APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: owner.UID, Controller: new(true),
 		}})

@@ -39,6 +39,13 @@ func (e *Env) SetEvents(ctx context.Context, about corev1.ObjectReference, event
 	return nil
 }
 
+// AssumeEvents takes it that an earlier run has recorded these Events, unless this run has dealt with the object.
+func (e *Env) AssumeEvents(about corev1.ObjectReference, events ...Event) {
+	if _, known := e.events.Get(about.UID); !known {
+		e.events.Add(about.UID, slices.Clone(events))
+	}
+}
+
 // record names an Event after its content, so that the next holder of the Lease does not repeat it.
 // One that is known to have happened again gets a name of its own.
 func (e *Env) record(ctx context.Context, about corev1.ObjectReference, event Event, again bool) error {

@@ -70,7 +70,7 @@ func (q *Queue) Run(ctx context.Context, workers int, reconcile func(context.Con
 }
 
 func (q *Queue) settle(key Key, err error) {
-	subject := "object " + key.String()
+	subject := fmt.Sprintf("object %s in queue %p", key, q) // a kind may have several
 	if err == nil {
 		q.items.Forget(key)
 		q.env.Report(subject, nil)

@@ -22,7 +22,7 @@ const (
 	requestTimeout = 10 * time.Second
 )
 
-// Resource describes a namespaced resource. Declare each once, so that its watches are shared.
+// Resource describes a resource, which must be namespaced unless it is only watched. Declare each once, so that its watches are shared.
 type Resource[T kubeapi.Object] struct {
 	Kind schema.GroupVersionKind
 	// Plural is the name in URLs and in RBAC rules.

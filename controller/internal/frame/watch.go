@@ -38,6 +38,7 @@ type sharedWatch struct {
 
 // View reads the cache. Its objects are shared, and must not be changed.
 type View[T kubeapi.Object] struct {
+	shared *sharedWatch
 	store  cache.Indexer
 	synced <-chan struct{}
 }
@@ -79,7 +80,7 @@ func (r *Resource[T]) Watch(ctx context.Context, env *Env, scope Scope, onChange
 		<-ctx.Done()
 		return shared.informer.RemoveEventHandler(handler)
 	})
-	return &View[T]{store: shared.informer.GetIndexer(), synced: shared.informer.HasSyncedChecker().Done()}
+	return &View[T]{shared: shared, store: shared.informer.GetIndexer(), synced: shared.informer.HasSyncedChecker().Done()}
 }
 
 func (r *Resource[T]) start(ctx context.Context, source kubeapi.Source) *sharedWatch {
@@ -183,6 +184,29 @@ func (v *View[T]) All() []T { return typed[T](v.store.List()) }
 func (v *View[T]) In(namespace string) []T {
 	items, _ := v.store.ByIndex(cache.NamespaceIndex, namespace) // every informer has that index
 	return typed[T](items)
+}
+
+// Index returns a lookup of the objects for which keys gives a key, in no order.
+// Views of one informer that use the same name share the index, so they must mean the same by it.
+func (v *View[T]) Index(name string, keys func(T) []string) (lookup func(key string) []T) {
+	// It fails only if the index is there already, or the informer has stopped.
+	_ = v.shared.informer.AddIndexers(cache.Indexers{name: func(item any) ([]string, error) {
+		if object, ok := item.(T); ok {
+			return keys(object), nil
+		}
+		return nil, nil
+	}})
+	return func(key string) []T {
+		items, _ := v.store.ByIndex(name, key)
+		return typed[T](items)
+	}
+}
+
+// failure is why the view is not being kept current, or nil.
+func (v *View[T]) failure() error {
+	v.shared.mu.Lock()
+	defer v.shared.mu.Unlock()
+	return v.shared.err
 }
 
 func typed[T any](items []any) []T {

@@ -36,6 +36,11 @@ func New(kubeconfig string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return FromConfig(config)
+}
+
+// FromConfig takes the config over. It opens no connection.
+func FromConfig(config *rest.Config) (*Client, error) {
 	c := &Client{dialer: connrotation.NewDialer((&net.Dialer{Timeout: 2 * time.Second, KeepAlive: 30 * time.Second}).DialContext)}
 	config.Dial = c.dialer.DialContext
 	config.UserAgent = "holdfast"
@@ -51,6 +56,7 @@ func New(kubeconfig string) (*Client, error) {
 	apps := schema.GroupVersion{Group: "apps", Version: "v1"}
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Node{}, &corev1.NodeList{}, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Event{})
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ConfigMap{}, &corev1.ConfigMapList{})
 	scheme.AddKnownTypes(coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{})
 	// Only a DaemonSet's existence matters, so all but its metadata is left undecoded.
 	scheme.AddKnownTypeWithName(apps.WithKind("DaemonSet"), &metav1.PartialObjectMetadata{})

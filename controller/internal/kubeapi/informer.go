@@ -53,6 +53,11 @@ func (s Source) List(ctx context.Context) (runtime.Object, error) {
 	return list, nil
 }
 
+// Watch follows the changes since a list's resource version.
+func (s Source) Watch(ctx context.Context, since string) (watch.Interface, error) {
+	return s.request(metav1.ListOptions{Watch: true, ResourceVersion: since}).Watch(ctx)
+}
+
 // Object is a pointer to an API type.
 type Object interface {
 	runtime.Object

@@ -38,6 +38,9 @@ type Candidate struct {
 	OnResult func(error)
 	// Reluctant, if set, says that this candidate cannot do all the work, and should lead only while no other can.
 	Reluctant func() bool
+	// Annotate may change the annotations before each write, and OnRead sees them after each read.
+	// What travels this way reaches every candidate at no cost in requests.
+	Annotate, OnRead func(annotations map[string]string)
 
 	lease *coordinationv1.Lease // as last read or written
 	// All times are by the local clock.
@@ -123,6 +126,10 @@ func (c *Candidate) step(ctx context.Context) error {
 	if delete(next.Annotations, reluctantAnnotation); reluctant {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, reluctantAnnotation, c.Identity)
 	}
+	if next.Annotations == nil {
+		next.Annotations = map[string]string{}
+	}
+	c.Annotate(next.Annotations)
 	next.Spec.HolderIdentity, next.Spec.RenewTime = &c.Identity, &now
 	next.Spec.LeaseDurationSeconds = new(int32(duration / time.Second))
 	if err := c.write(ctx, next); err != nil {
@@ -147,6 +154,7 @@ func (c *Candidate) read(ctx context.Context) error {
 		c.changed, c.othersRan = time.Now(), c.polled
 	}
 	c.lease, c.polled = lease, asked
+	c.OnRead(lease.Annotations)
 	return nil
 }
 
