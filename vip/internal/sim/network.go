@@ -130,7 +130,7 @@ func (c *client) hear(w *world, from *node, addr netip.Addr) {
 	e := c.cache[addr]
 	switch {
 	case from.side != 0:
-		e.missed = e.missed || !w.net.gateway && !w.splitNoticed(from)
+		e.missed = e.missed || !w.net.gateway && !w.splitNoticed(from, addr)
 	case w.chance(w.net.loss):
 		e.missed = e.holder != from
 	default:
@@ -138,10 +138,27 @@ func (c *client) hear(w *world, from *node, addr netip.Addr) {
 	}
 }
 
-// splitNoticed reports whether a node off the client's side has a way to know it, given no gateway.
-func (w *world) splitNoticed(n *node) bool {
+// splitNoticed reports whether a node off the client's side has a way to know it, given no gateway:
+// it misses a peer that is out of earshot, or none of those that could answer in addr's family does.
+func (w *world) splitNoticed(n *node, addr netip.Addr) bool {
 	known, present := n.machine.Peers()
-	return len(present) < len(known) || len(known) > 0 && !slices.ContainsFunc(w.nodes, func(peer *node) bool { return peer != n && hearEachOther(n, peer) })
+	witnesses, answering := 0, 0
+	for _, peer := range w.nodes {
+		if !slices.Contains(known, peer.addr) {
+			continue
+		}
+		inEarshot := hearEachOther(n, peer)
+		if !inEarshot && !slices.Contains(present, peer.addr) {
+			return true
+		}
+		if peer.speaks(addr) {
+			witnesses++
+			if inEarshot {
+				answering++
+			}
+		}
+	}
+	return witnesses > 0 && answering == 0
 }
 
 // served reports whether the client's packets reach a node that has the address.
