@@ -51,7 +51,8 @@ type Move struct {
 
 // Overlap is a time in which hosts on the same switch held the same address.
 type Overlap struct {
-	Addr  netip.Addr
+	Addr netip.Addr
+	// Hosts includes those that joined in later.
 	Hosts []*Host
 	Start time.Time
 	// End is zero while the overlap lasts.
@@ -249,7 +250,10 @@ func (w *Watcher) review(addr netip.Addr) {
 	case len(rivals) > 0 && !open:
 		w.open[addr] = len(w.overlaps)
 		w.overlaps = append(w.overlaps, Overlap{Addr: addr, Hosts: rivals, Start: time.Now()})
-	case len(rivals) == 0 && open:
+	case len(rivals) > 0:
+		hosts := w.overlaps[i].Hosts
+		w.overlaps[i].Hosts = slices.Concat(hosts, slices.DeleteFunc(rivals, func(h *Host) bool { return slices.Contains(hosts, h) }))
+	case open:
 		w.overlaps[i].End = time.Now()
 		delete(w.open, addr)
 	}
