@@ -1,6 +1,7 @@
 package healthcheck
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,9 +10,9 @@ import (
 )
 
 const (
-	interval = 500 * time.Millisecond
-	timeout  = 2 * time.Second
-	recheck  = 100 * time.Millisecond
+	recheck = 100 * time.Millisecond
+	// maxOverlap bounds the sockets of a target that hangs, when its timeout is many intervals long.
+	maxOverlap = 32
 )
 
 // Result is a target's verdict and its last probe.
@@ -37,9 +38,9 @@ type Options struct {
 
 // Checker runs one prober for each distinct target.
 type Checker struct {
-	options Options
-	probe   func(context.Context, Target) error
-	changed chan struct{}
+	options  Options
+	newProbe func(Target) probe
+	changed  chan struct{}
 
 	mu      sync.Mutex // guards probers, and the result of each
 	probers map[Target]*prober
@@ -52,12 +53,7 @@ type prober struct {
 
 // New starts nothing.
 func New(options Options) *Checker {
-	transport := newTransport(timeout)
-	return &Checker{
-		options: options,
-		probe:   func(ctx context.Context, target Target) error { return probe(ctx, transport, target, timeout) },
-		changed: make(chan struct{}, 1),
-	}
+	return &Checker{options: options, newProbe: newProbe, changed: make(chan struct{}, 1)}
 }
 
 // SetTargets replaces the targets. Those that stay keep their verdict. It never blocks, and may be called before Run.
@@ -128,10 +124,11 @@ type outcome struct {
 // watch starts a probe every interval, whether or not the previous one has ended.
 func (c *Checker) watch(ctx context.Context, p *prober) {
 	var (
-		probes   sync.WaitGroup
-		started  uint64
-		outcomes = make(chan outcome)
-		tally    = tally{verdict: Checking}
+		probes         sync.WaitGroup
+		started, ended uint64
+		probe          = c.newProbe(p.target)
+		outcomes       = make(chan outcome)
+		tally          = tally{rise: cmp.Or(p.target.Rise, defaultRise), fall: cmp.Or(p.target.Fall, defaultFall), verdict: Checking}
 	)
 	defer probes.Wait()
 	next := time.NewTimer(0)
@@ -141,18 +138,22 @@ func (c *Checker) watch(ctx context.Context, p *prober) {
 		case <-ctx.Done():
 			return
 		case <-next.C:
-			next.Reset(interval)
+			next.Reset(p.target.interval())
+			if started-ended == maxOverlap {
+				continue
+			}
 			started++
 			number := started
 			probes.Go(func() {
 				begin := time.Now()
-				err := c.probe(ctx, p.target)
+				err := probe(ctx)
 				select {
 				case outcomes <- outcome{number, time.Since(begin), err}:
 				case <-ctx.Done():
 				}
 			})
 		case o := <-outcomes:
+			ended++
 			if ctx.Err() != nil {
 				return // the probe failed because we cancelled it
 			}
@@ -162,7 +163,7 @@ func (c *Checker) watch(ctx context.Context, p *prober) {
 			if !tally.count(o.number, o.err == nil) {
 				continue
 			}
-			if tally.doubtful() {
+			if tally.doubtful() && p.target.Interval == 0 && p.target.Fall == 0 {
 				next.Reset(recheck)
 			}
 			c.record(p, tally.verdict, o)

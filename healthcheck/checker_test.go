@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -36,17 +37,7 @@ func TestVerdictTimeline(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				begin := time.Now()
-				var got []string
-				checker := New(Options{OnVerdict: func(r Result) {
-					got = append(got, fmt.Sprint(r.Since.Sub(begin), " ", r.Verdict))
-				}})
-				checker.probe = scripted(test.script)
-				checker.SetTargets([]Target{sample})
-				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
-				defer cancel()
-				checker.Run(ctx)
-				if diff := cmp.Diff(test.want, got); diff != "" {
+				if diff := cmp.Diff(test.want, timeline(t, sample, test.script)); diff != "" {
 					t.Error(diff)
 				}
 			})
@@ -54,19 +45,56 @@ func TestVerdictTimeline(t *testing.T) {
 	}
 }
 
-func scripted(script string) func(context.Context, Target) error {
-	var calls atomic.Int64
-	return func(context.Context, Target) error {
-		switch script[min(int(calls.Add(1)), len(script))-1] {
-		case 'f':
-			return errors.New("refused")
-		case 'h':
-			time.Sleep(timeout)
-			return errors.New("timeout")
-		case 's':
-			time.Sleep(1200 * time.Millisecond)
+func TestSettingsShapeTheTimeline(t *testing.T) {
+	for _, test := range []struct {
+		target Target
+		script string
+		want   string
+	}{
+		{Target{Interval: 2 * time.Second}, "pffp", "[0s healthy 4s unhealthy 10s healthy]"},
+		{Target{Fall: 4}, "pfffpf", "[0s healthy 4s unhealthy]"},
+		{Target{Fall: 1, Rise: 1}, "pfp", "[0s healthy 500ms unhealthy 1s healthy]"},
+		{Target{Rise: 5}, "ffp", "[100ms unhealthy 2.6s healthy]"},
+		{Target{Timeout: 200 * time.Millisecond}, "ph", "[0s healthy 1s unhealthy]"},
+		// Were the overlap not bounded, the success would come after 1 s.
+		{Target{Interval: 10 * time.Millisecond, Timeout: 3005 * time.Millisecond, Rise: 1}, strings.Repeat("h", 100) + "p", "[3.015s unhealthy 9.07s healthy]"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			if got := fmt.Sprint(timeline(t, test.target, test.script)); got != test.want {
+				t.Errorf("%#v, %s: got %s, want %s", test.target, test.script, got, test.want)
+			}
+		})
+	}
+}
+
+func timeline(t *testing.T, target Target, script string) (verdicts []string) {
+	begin := time.Now()
+	checker := New(Options{OnVerdict: func(r Result) {
+		verdicts = append(verdicts, fmt.Sprint(r.Since.Sub(begin), " ", r.Verdict))
+	}})
+	checker.newProbe = scripted(script)
+	checker.SetTargets([]Target{target})
+	ctx, cancel := context.WithTimeout(t.Context(), 11*time.Second)
+	defer cancel()
+	checker.Run(ctx)
+	return verdicts
+}
+
+func scripted(script string) func(Target) probe {
+	return func(target Target) probe {
+		var calls atomic.Int64
+		return func(context.Context) error {
+			switch script[min(int(calls.Add(1)), len(script))-1] {
+			case 'f':
+				return errors.New("refused")
+			case 'h':
+				time.Sleep(target.timeout())
+				return errors.New("timeout")
+			case 's':
+				time.Sleep(1200 * time.Millisecond)
+			}
+			return nil
 		}
-		return nil
 	}
 }
 
@@ -74,7 +102,7 @@ func TestOneProberForEachDistinctTarget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var probes atomic.Int64
 		checker := New(Options{OnProbe: func(Target, time.Duration, error) { probes.Add(1) }})
-		checker.probe = scripted("p")
+		checker.newProbe = scripted("p")
 		go checker.Run(t.Context())
 		other := sample
 		other.Path = "/other"

@@ -1,6 +1,8 @@
 package healthcheck
 
 import (
+	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
@@ -37,11 +39,10 @@ func TestProbe(t *testing.T) {
 		} else {
 			server.Start()
 		}
-		transport := newTransport(time.Minute)
 		check := func(path string, timeout time.Duration, want string) {
 			t.Helper()
-			target := Target{scheme, netip.MustParseAddrPort(server.Listener.Addr().String()), path}
-			if got := fmt.Sprint(probe(t.Context(), transport, target, timeout)); !strings.Contains(got, want) {
+			target := Target{Scheme: scheme, Addr: netip.MustParseAddrPort(server.Listener.Addr().String()), Path: path, Timeout: timeout}
+			if got := fmt.Sprint(newProbe(target)(t.Context())); !strings.Contains(got, want) {
 				t.Errorf("%s: got %q, want %q", target, got, want)
 			}
 		}
@@ -56,5 +57,43 @@ func TestProbe(t *testing.T) {
 		check("/hang", 50*time.Millisecond, "no complete answer within 50ms")
 		server.Close()
 		check("", time.Minute, "connection refused")
+	}
+}
+
+func TestHeadersAndCertificates(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if got := fmt.Sprint(r.Host, " ", r.TLS.ServerName, " ", r.Header["User-Agent"], r.Header["X-Key"]); r.URL.Path == "/strict" && got != "example.com:8443 example.com [me] [a b]" {
+			t.Errorf("the server got %s", got)
+		}
+	}))
+	defer server.Close()
+	own := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	host := func(name string) Headers { return Headers{}.With("host", name) }
+	for _, test := range []struct {
+		target Target
+		want   string
+	}{
+		{Target{Path: "strict", Label: "web", CABundle: own, Headers: host("example.com:8443").With("user-agent", "me").With("X-Key", "a").With("X-Key", "b")}, "<nil>"},
+		{Target{CABundle: base64.StdEncoding.EncodeToString([]byte("# ours\n" + own))}, "<nil>"},
+		{Target{CABundle: own, Headers: host("example.org")}, "not example.org"},
+		{Target{Headers: host("example.org")}, "<nil>"},
+		{Target{CABundle: "/etc/ca.crt"}, "has no certificate"},
+		{Target{CABundle: own + own[:100]}, "cut off"},
+		{Target{CABundle: strings.ReplaceAll(own, "\n", " ")}, "line breaks"},
+		{Target{CABundle: own + strings.ReplaceAll(own, "CERTIFICATE", "PRIVATE KEY")}, "leave keys out"},
+		{Target{CABundle: strings.Replace(own, "MII", "AAA", 1)}, "damaged"},
+	} {
+		test.target.Scheme, test.target.Addr, test.target.Timeout = HTTPS, netip.MustParseAddrPort(server.Listener.Addr().String()), time.Minute
+		if got := fmt.Sprint(newProbe(test.target)(t.Context())); !strings.Contains(got, test.want) {
+			t.Errorf("%#v: got %q, want %q", test.target, got, test.want)
+		}
+	}
+}
+
+func TestHeaderValuesAreNotPrinted(t *testing.T) {
+	target := sample
+	target.Headers, target.Label = Headers{}.With("Authorization", "secret"), "web"
+	if got := fmt.Sprintf("%v %+v", target, target.Headers); got != "http://127.0.0.1:80/#web Authorization" {
+		t.Errorf("got %s", got)
 	}
 }

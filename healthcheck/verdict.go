@@ -10,16 +10,12 @@ const (
 	Unhealthy Verdict = "unhealthy"
 )
 
-const (
-	fall = 2 // failures in a row that make a target unhealthy
-	rise = 3 // successes in a row that make it healthy again
-)
-
 // tally turns numbered probe outcomes into a verdict.
 type tally struct {
-	verdict Verdict
-	newest  uint64 // number of the last probe counted
-	against int    // outcomes in a row that contradict the verdict
+	rise, fall int
+	verdict    Verdict
+	newest     uint64 // number of the last probe counted
+	against    int    // outcomes in a row that contradict the verdict
 }
 
 // count records the outcome of the probe that was started as the given number, from 1.
@@ -30,12 +26,12 @@ func (t *tally) count(number uint64, passed bool) (counted bool) {
 	}
 	t.newest = number
 
-	outcome, needed := Unhealthy, fall
+	outcome, needed := Unhealthy, t.fall
 	switch {
 	case passed && t.verdict == Checking:
 		outcome, needed = Healthy, 1
 	case passed:
-		outcome, needed = Healthy, rise
+		outcome, needed = Healthy, t.rise
 	}
 	t.against++
 	if outcome == t.verdict || t.against >= needed {
