@@ -2,6 +2,7 @@ package api
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -49,18 +50,40 @@ func TestClusterConfigIsTheOriginalPlusOurFields(t *testing.T) {
 		t.Fatal(err)
 	}
 	ours := spec(t, generated)
-	status := at(ours["versions"].([]any)[0], "schema", "openAPIV3Schema", "properties", "status", "properties")
-	if status["pools"] == nil {
-		t.Error("status.pools is missing")
+	root := at(ours["versions"].([]any)[0], "schema", "openAPIV3Schema", "properties")
+	pool := at(root, "spec", "properties", "workloadPlane", "properties", "virtualIPPools", "additionalProperties")
+	check := at(pool, "properties", "healthcheck")
+	get := at(check, "properties", "httpGet")
+	for _, added := range []struct {
+		to     object
+		fields string
+	}{
+		{at(root, "status"), "pools"},
+		{pool, "serviceAddresses interface preferredNodes rebalance keepTogether"},
+		{check, "tcpSocket interval timeout rise fall required"},
+		{get, "httpHeaders caBundle"},
+	} {
+		for field := range strings.FieldsSeq(added.fields) {
+			if at(added.to, "properties")[field] == nil {
+				t.Errorf("%s is missing", field)
+			}
+			delete(at(added.to, "properties"), field)
+		}
+		delete(added.to, "x-kubernetes-validations") // the tests with an API server show that these refuse nothing of the original's
 	}
-	delete(status, "pools")
-	pool := at(ours["versions"].([]any)[0], "schema", "openAPIV3Schema", "properties", "spec", "properties",
-		"workloadPlane", "properties", "virtualIPPools", "additionalProperties")
-	if at(pool, "properties")["serviceAddresses"] == nil || pool["required"] != nil {
+	if pool["required"] != nil {
 		t.Errorf("a pool cannot have serviceAddresses alone: it requires %v", pool["required"])
 	}
-	delete(at(pool, "properties"), "serviceAddresses")
 	pool["required"] = []any{"addresses"}
+	ingress := at(root, "spec", "properties", "controlPlane", "properties", "ingress", "properties")
+	for _, address := range []object{
+		at(pool, "properties", "addresses", "items"), at(get, "properties", "host"),
+		at(ingress, "externalIP", "properties", "address"), at(ingress, "managedVirtualIP", "properties", "address"),
+		at(root, "status", "properties", "controlPlane", "properties", "ingress", "properties", "ip"),
+	} {
+		delete(address, "pattern") // which takes IPv6 too
+		address["format"] = "ipv4"
+	}
 	if diff := cmp.Diff(spec(t, original), ours); diff != "" {
 		t.Errorf("-original +ours:\n%s", diff)
 	}

@@ -35,6 +35,8 @@ type Document struct {
 	Pools map[string]v1alpha1.VirtualIPPoolSpec `json:"pools,omitempty"`
 	// Problems lists the faults in Spec.
 	Problems []Problem `json:"problems,omitempty"`
+	// Remarks lists the spellings that do in a file, but that the API server would refuse.
+	Remarks []Problem `json:"-"`
 	// Source is the file that was read, if there was one.
 	Source []byte `json:"source,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"holdfast.dev/holdfast/controller/api/metalk8s/v1alpha1"
+	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
 const (
@@ -33,6 +34,14 @@ func (lenders Lenders) Of(address netip.Addr) string {
 		}
 	}
 	return ""
+}
+
+// Named returns the one pool of that name, or none.
+func (lenders Lenders) Named(pool string) Lenders {
+	if i := slices.IndexFunc(lenders, func(l Lender) bool { return l.Pool == pool }); i >= 0 {
+		return lenders[i : i+1]
+	}
+	return nil
 }
 
 func lendersOf(pools map[string]v1alpha1.VirtualIPPoolSpec) (lenders Lenders) {
@@ -111,20 +120,17 @@ func (r *resolver) assignRanges(written map[string]v1alpha1.VirtualIPPoolSpec, s
 		if len(pool.ServiceAddresses) == 0 {
 			continue
 		}
-		others := r.lent
-		if i := slices.IndexFunc(senior, func(l Lender) bool { return l.Pool == name }); i >= 0 {
-			others = others.minus(senior[i].Ranges)
-		}
+		others := r.lent.minus(senior.Named(name).all())
 		for i, text := range pool.ServiceAddresses {
 			entry, err := parseRange(text)
 			if err != nil {
 				r.report(InvalidAddress, name, lentField(name, i), text, err.Error())
 			} else if both := (Ranges{entry}).within(listed); len(both) > 0 {
 				r.report(DuplicateAddress, name, lentField(name, i), text,
-					fmt.Sprintf("includes %s, which is also in the addresses of pool %s; list it in one place only", both[0].First, quote(r.owners[both[0].First])))
+					fmt.Sprintf("includes %s, which is also in the addresses of pool %s; list it in one place only", both[0].First, usertext.Quote(r.owners[both[0].First])))
 			} else if both := (Ranges{entry}).within(others); len(both) > 0 {
 				r.report(DuplicateAddress, name, lentField(name, i), text,
-					fmt.Sprintf("includes %s, which pool %s also lends; list it in one pool only", both[0], quote(senior.Of(both[0].First))))
+					fmt.Sprintf("includes %s, which pool %s also lends; list it in one pool only", both[0], usertext.Quote(senior.Of(both[0].First))))
 			}
 		}
 		own := usableRanges(pool.ServiceAddresses).minus(listed).minus(others)

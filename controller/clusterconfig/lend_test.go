@@ -110,7 +110,7 @@ func TestPlanOfLoans(t *testing.T) {
 	d := mustRead(t, withPools(`a: {addresses: [10.0.0.1], serviceAddresses: [10.0.1.0/24]}, `+
 		`b: {serviceAddresses: [10.0.2.0/24], nodeSelector: {edge: x}, healthcheck: {httpGet: {port: 81}}}`))
 	loan := func(address, local string, elsewhere bool) Loan {
-		return Loan{netip.MustParseAddr(address), local, elsewhere}
+		return Loan{Address: netip.MustParseAddr(address), Local: local, Elsewhere: elsewhere}
 	}
 	plans, _ := Plan(d, Node{}, time.Now(),
 		loan("10.0.0.1", "", false), loan("10.9.9.9", "", false), // neither is lent

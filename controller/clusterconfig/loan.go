@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"holdfast.dev/holdfast/healthcheck"
 	"holdfast.dev/holdfast/vip"
 )
 
@@ -20,6 +19,8 @@ type Loan struct {
 	Local string `json:"local,omitempty"`
 	// Elsewhere says that this node lacks those endpoints.
 	Elsewhere bool `json:"elsewhere,omitempty"`
+	// Bundle is the lowest of the addresses that must share a node with this one, as a dual-stack Service's do.
+	Bundle netip.Addr `json:"bundle,omitzero"`
 }
 
 // IsServicePool reports whether Plan made a pool of that name for Services' addresses.
@@ -54,28 +55,55 @@ func sortLoans(d Document, loans []Loan) lentAddresses {
 	return lent
 }
 
-// plans returns the pools of the addresses that a pool has lent, given the plan for its own.
-func (lent lentAddresses) plans(lender PoolPlan) (plans []PoolPlan) {
-	if lender.Implicit {
-		lender.Check = healthcheck.Target{}
+// plans returns the plan for a pool's own addresses, if it has any, and those for the addresses that it has lent.
+// Keeping together spans all of them, but for an address that follows endpoints: that goes where they are.
+func (lent lentAddresses) plans(own PoolPlan, together bool) (plans []PoolPlan) {
+	if len(own.Pool.Addresses) > 0 {
+		plans = append(plans, own)
 	}
-	groups := lent[lender.Pool.Name]
+	groups := lent[own.Pool.Name]
 	for _, local := range slices.Sorted(maps.Keys(groups)) {
-		s := standing{lender.Pool.Fit, lender.Pool.Why}
-		name := servicePoolPrefix + lender.Pool.Name
-		if local != "" {
-			name += ":" + local
+		plan := loanPlan(own, local, groups[local])
+		if together && local == "" && len(plans) > 0 { // a bundle cannot span two pools
+			plans[0].Pool.Addresses = slices.Concat(own.Pool.Addresses, plan.Pool.Addresses)
+		} else {
+			plans = append(plans, plan)
 		}
-		var addresses []netip.Addr
-		for _, loan := range groups[local] {
-			addresses = append(addresses, loan.Address)
-			if loan.Elsewhere {
-				s.lower(vip.Excluded, "has no ready endpoint of "+local)
-			}
+	}
+	for i := range plans {
+		if pool := &plans[i].Pool; together && len(pool.Addresses) > 1 {
+			pool.Bundles = [][]netip.Addr{pool.Addresses}
 		}
-		plans = append(plans, PoolPlan{
-			Pool: vip.Pool{Name: name, Addresses: addresses, Fit: s.fit, Why: s.why}, Check: lender.Check, Local: local != "",
-		})
 	}
 	return plans
+}
+
+// loanPlan has the settings of the pool that lent the addresses, but not its implicit check.
+func loanPlan(lender PoolPlan, local string, loans []Loan) PoolPlan {
+	plan := PoolPlan{Pool: lender.Pool, Local: local != ""}
+	if !lender.Implicit {
+		plan.Check = lender.Check
+	}
+	plan.Pool.Name, plan.Pool.Addresses = servicePoolPrefix+lender.Pool.Name, nil
+	if plan.Local {
+		plan.Pool.Name += ":" + local
+	}
+	s := standing{lender.Pool.Fit, lender.Pool.Why}
+	bundles := map[netip.Addr][]netip.Addr{}
+	for _, loan := range loans {
+		plan.Pool.Addresses = append(plan.Pool.Addresses, loan.Address)
+		if loan.Bundle.IsValid() {
+			bundles[loan.Bundle] = append(bundles[loan.Bundle], loan.Address)
+		}
+		if loan.Elsewhere {
+			s.lower(vip.Excluded, "has no ready endpoint of "+local)
+		}
+	}
+	for _, lowest := range slices.SortedFunc(maps.Keys(bundles), netip.Addr.Compare) {
+		if len(bundles[lowest]) > 1 { // the other may be in another pool, for the moment after an edit
+			plan.Pool.Bundles = append(plan.Pool.Bundles, bundles[lowest])
+		}
+	}
+	plan.Pool.Fit, plan.Pool.Why = s.fit, s.why
+	return plan
 }

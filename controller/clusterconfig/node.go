@@ -26,6 +26,15 @@ type Node struct {
 	Drain string `json:"drain,omitempty"`
 }
 
+// Names returns the nodes' names.
+func Names(nodes []Node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
 // IPs returns the node's addresses, at most one of each family.
 func (n Node) IPs() []netip.Addr {
 	return slices.DeleteFunc([]netip.Addr{n.IP, n.SecondIP}, func(a netip.Addr) bool { return !a.IsValid() })

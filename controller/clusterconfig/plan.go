@@ -2,13 +2,14 @@ package clusterconfig
 
 import (
 	"cmp"
-	"net/netip"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"holdfast.dev/holdfast/controller/api/metalk8s/v1alpha1"
+	"holdfast.dev/holdfast/controller/internal/usertext"
 	"holdfast.dev/holdfast/healthcheck"
 	"holdfast.dev/holdfast/vip"
 )
@@ -17,11 +18,8 @@ const (
 	// ControlPlanePort is where the control plane's ingress listens.
 	ControlPlanePort = 8443
 
-	defaultCheckPort = 443
-	rolePrefix       = "node-role.kubernetes.io/"
+	rolePrefix = "node-role.kubernetes.io/"
 )
-
-var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // PoolPlan is a pool as one node sees it.
 type PoolPlan struct {
@@ -38,7 +36,7 @@ type PoolPlan struct {
 // Plan returns each pool of d as it stands for a node, and when a toleration next runs out, if ever.
 // The loans that d covers form pools of their own.
 func Plan(d Document, node Node, now time.Time, loans ...Loan) (pools []PoolPlan, again time.Time) {
-	lent := sortLoans(d, loans)
+	lent, checks := sortLoans(d, loans), targets{}
 	for _, name := range poolOrder(d.Pools) {
 		spec := d.Pools[name]
 		s := standing{fit: vip.Eligible}
@@ -49,15 +47,16 @@ func Plan(d Document, node Node, now time.Time, loans ...Loan) (pools []PoolPlan
 				again = until
 			}
 		}
-		plan := PoolPlan{
-			Pool:     vip.Pool{Name: name, Addresses: usableAddresses(spec.Addresses), Fit: s.fit, Why: s.why},
-			Check:    target(spec.Healthcheck, node),
-			Implicit: spec.Healthcheck == nil,
+		plan := PoolPlan{Pool: vip.Pool{
+			Name: name, Addresses: usableAddresses(spec.Addresses), Fit: s.fit, Why: s.why,
+			Interface: spec.Interface, Preferred: spec.PreferredNodes, Sticky: !ptr.Deref(spec.Rebalance, true),
+		}}
+		if plan.Implicit = spec.Healthcheck == nil; plan.Implicit {
+			plan.Check = implicitTarget(plan.Pool.Addresses, node)
+		} else {
+			plan.Check, plan.Pool.HealthRequired = checks.of(name, *spec.Healthcheck, node), spec.Healthcheck.Required
 		}
-		if len(plan.Pool.Addresses) > 0 {
-			pools = append(pools, plan)
-		}
-		pools = append(pools, lent.plans(plan)...)
+		pools = append(pools, lent.plans(plan, spec.KeepTogether)...)
 	}
 	return pools, again
 }
@@ -76,29 +75,6 @@ func controlPlanePool(address string) v1alpha1.VirtualIPPoolSpec {
 	return pool
 }
 
-func target(check *v1alpha1.HealthcheckSpec, node Node) healthcheck.Target {
-	switch {
-	case check == nil:
-		return healthcheck.Target{Scheme: healthcheck.HTTPS, Addr: netip.AddrPortFrom(loopback, defaultCheckPort), Path: "/healthz"}
-	case check.HTTPGet == nil:
-		return healthcheck.Target{}
-	}
-	get := check.HTTPGet
-	host, err := netip.ParseAddr(get.Host)
-	if err != nil {
-		host = cmp.Or(node.IP, loopback)
-	}
-	port := uint16(defaultCheckPort)
-	if get.Port != nil && *get.Port > 0 && *get.Port <= 65535 {
-		port = uint16(*get.Port)
-	}
-	return healthcheck.Target{
-		Scheme: cmp.Or(healthcheck.Scheme(get.Scheme), healthcheck.HTTPS),
-		Addr:   netip.AddrPortFrom(host, port),
-		Path:   "/" + strings.TrimPrefix(get.Path, "/"),
-	}
-}
-
 // standing is the worst fit found so far, and its first cause.
 type standing struct {
 	fit vip.Fit
@@ -113,7 +89,7 @@ func (s *standing) lower(fit vip.Fit, why string) {
 
 func (s *standing) weighLabels(pool string, selector map[string]string, node Node) {
 	if missing := node.lacks(selector); missing != "" {
-		s.lower(vip.Excluded, "lacks the label "+quote(missing))
+		s.lower(vip.Excluded, "lacks the label "+usertext.Quote(missing))
 	}
 	_, master := node.Labels[rolePrefix+"master"]
 	_, controlPlane := node.Labels[rolePrefix+"control-plane"]

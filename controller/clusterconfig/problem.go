@@ -2,8 +2,9 @@ package clusterconfig
 
 import (
 	"regexp"
-	"strconv"
 	"strings"
+
+	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
 // ProblemCode names a kind of fault. Codes are stable; messages are not.
@@ -41,7 +42,7 @@ func (p Problem) String() string {
 	if p.Value == "" {
 		return p.Field + ": " + p.Message
 	}
-	return p.Field + ": " + quote(p.Value) + " " + p.Message
+	return p.Field + ": " + usertext.Quote(p.Value) + " " + p.Message
 }
 
 // structural faults can hide whole pools, as a wrong indentation or a cut-off file does.
@@ -49,10 +50,15 @@ func (p Problem) structural() bool {
 	return p.Code == UnknownField || p.Code == WrongType || p.Code == NoAddresses || p.Code == InvalidPoolName
 }
 
+// covers reports whether the other problem lies in p's field.
+func (p Problem) covers(other Problem) bool {
+	return other.Field == p.Field || strings.HasPrefix(other.Field, p.Field+".")
+}
+
 // setting returns the field of the pool in which the fault lies, or "" for the pool as a whole.
 func (p Problem) setting() string {
 	rest, _ := strings.CutPrefix(p.Field, poolField(p.Pool)+".")
-	for _, name := range []string{"addresses", lentSetting, "nodeSelector", "tolerations", "healthcheck"} {
+	for _, name := range poolFields {
 		if rest == name || strings.HasPrefix(rest, name+".") || strings.HasPrefix(rest, name+"[") {
 			return name
 		}
@@ -68,16 +74,7 @@ var plainKey = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}$`)
 
 func childField(parent, key string) string {
 	if !plainKey.MatchString(key) {
-		return parent + "[" + quote(key) + "]"
+		return parent + "[" + usertext.Quote(key) + "]"
 	}
 	return strings.TrimPrefix(parent+"."+key, ".")
-}
-
-// quote makes users' text short and inert.
-func quote(text string) string {
-	const longest = 120
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "..."
-	}
-	return strconv.Quote(text)
 }

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
 // Range is the addresses from First to Last. It may hold 2^64 and more, so nothing enumerates one.
@@ -37,10 +39,10 @@ func parseRange(text string) (Range, error) {
 	var r Range
 	var err error
 	if r.First, err = parseAddress(first); err != nil {
-		return Range{}, fmt.Errorf("has a bad first address: %s %w", quote(first), err)
+		return Range{}, fmt.Errorf("has a bad first address: %s %w", usertext.Quote(first), err)
 	}
 	if r.Last, err = parseAddress(last); err != nil {
-		return Range{}, fmt.Errorf("has a bad last address: %s %w", quote(last), err)
+		return Range{}, fmt.Errorf("has a bad last address: %s %w", usertext.Quote(last), err)
 	}
 	switch {
 	case r.First.Is4() != r.Last.Is4():

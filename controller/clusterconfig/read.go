@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"holdfast.dev/holdfast/controller/api/metalk8s/v1alpha1"
+	"holdfast.dev/holdfast/controller/internal/usertext"
 	"holdfast.dev/holdfast/healthcheck"
 )
 
@@ -68,7 +69,7 @@ func parse(data []byte) (Document, error) {
 	if w.err != nil {
 		return Document{}, w.err
 	}
-	d.Problems = w.problems
+	d.Problems, d.Remarks = w.problems, w.remarks
 	applyDefaults(d.Spec)
 	return d, nil
 }
@@ -115,7 +116,7 @@ func (w *walker) objects(data []byte) ([]*yaml.Node, error) {
 
 // syntaxError points out what the parser's message does not: the marks that pasted text brings along.
 func syntaxError(data []byte, err error) error {
-	message := "not valid YAML or JSON: " + strings.Trim(quote(strings.TrimPrefix(err.Error(), "yaml: ")), `"`)
+	message := "not valid YAML or JSON: " + strings.Trim(usertext.Quote(strings.TrimPrefix(err.Error(), "yaml: ")), `"`)
 	for i, line := range strings.Split(string(data), "\n") {
 		line, _, _ = strings.Cut(strings.TrimLeft(line, " "), "#")
 		switch {
@@ -138,12 +139,12 @@ func (w *walker) findMain(objects []*yaml.Node) (*yaml.Node, error) {
 		switch version := w.text(object, "apiVersion"); {
 		case kind != "ClusterConfig":
 			if i == 0 {
-				missing = fmt.Errorf("line %d: kind is %s, and the file has no ClusterConfig", object.Line, quote(kind))
+				missing = fmt.Errorf("line %d: kind is %s, and the file has no ClusterConfig", object.Line, usertext.Quote(kind))
 			}
 		case name != Name && name != "":
-			missing = fmt.Errorf("line %d: metadata.name is %s, but only the ClusterConfig named %q counts", object.Line, quote(name), Name)
+			missing = fmt.Errorf("line %d: metadata.name is %s, but only the ClusterConfig named %q counts", object.Line, usertext.Quote(name), Name)
 		case version != v1alpha1.GroupVersion.String():
-			missing = fmt.Errorf("line %d: apiVersion is %s, but must be %q", object.Line, quote(version), v1alpha1.GroupVersion)
+			missing = fmt.Errorf("line %d: apiVersion is %s, but must be %q", object.Line, usertext.Quote(version), v1alpha1.GroupVersion)
 		case found != nil:
 			return nil, fmt.Errorf("lines %d and %d both begin the ClusterConfig %q; keep one", found.Line, object.Line, Name)
 		default:

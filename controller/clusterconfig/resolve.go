@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
 
 	"holdfast.dev/holdfast/controller/api/metalk8s/v1alpha1"
+	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
 // resolved computes Pools, and the Problems that follow from Spec and the previous document.
@@ -27,6 +27,7 @@ func (d Document) resolved(previous Document) Document {
 		default:
 		}
 	}
+	r.layout = r.problems
 	if external := d.Spec.ControlPlane.Ingress.ExternalIP; external != nil {
 		if _, err := parseAddress(external.Address); err != nil {
 			r.report(InvalidAddress, "", "spec.controlPlane.ingress.externalIP.address", external.Address, err.Error())
@@ -100,6 +101,8 @@ type resolver struct {
 	owners   map[netip.Addr]string // the pool that serves each address
 	lent     Ranges
 	problems []Problem
+	// layout is the first of the problems: those that came with the document.
+	layout []Problem
 }
 
 func (r *resolver) report(code ProblemCode, pool, field, value, message string) {
@@ -136,9 +139,9 @@ func (r *resolver) assignAddresses(written map[string]v1alpha1.VirtualIPPoolSpec
 			case err != nil:
 				r.report(InvalidAddress, name, addressField(name, i), text, err.Error())
 			case r.owners[address] == "":
-				r.report(DuplicateAddress, name, addressField(name, i), text, "is also in the serviceAddresses of pool "+quote(senior.Of(address))+"; list it in one place only")
+				r.report(DuplicateAddress, name, addressField(name, i), text, "is also in the serviceAddresses of pool "+usertext.Quote(senior.Of(address))+"; list it in one place only")
 			case r.owners[address] != name:
-				r.report(DuplicateAddress, name, addressField(name, i), text, "is also in pool "+quote(r.owners[address])+"; list it in one pool only")
+				r.report(DuplicateAddress, name, addressField(name, i), text, "is also in pool "+usertext.Quote(r.owners[address])+"; list it in one pool only")
 			case !seen[address]:
 				seen[address] = true
 				addresses = append(addresses, address.String())
@@ -146,41 +149,12 @@ func (r *resolver) assignAddresses(written map[string]v1alpha1.VirtualIPPoolSpec
 		}
 		pool.Addresses = addresses
 		r.pools[name] = pool
-		r.problems = append(r.problems, checkSettings(name, pool)...)
-	}
-}
-
-// repairSettings replaces each faulty setting by the one in force. A faulty check that has none is dropped.
-func (r *resolver) repairSettings() {
-	faulty := map[[2]string]bool{} // pool and setting
-	for _, p := range r.problems {
-		faulty[[2]string{p.Pool, p.setting()}] = true
-	}
-	for _, name := range poolOrder(r.pools) {
-		pool := r.pools[name]
-		old, worked := r.previous.Pools[name]
-		// A setting that is absent may be what an unknown field was meant to be.
-		broken := func(setting string, absent bool) bool {
-			return faulty[[2]string{name, setting}] || absent && faulty[[2]string{name, ""}]
-		}
-		kept := func(setting string, now, before any) bool {
-			if worked && !reflect.DeepEqual(now, before) {
-				r.report(Kept, name, poolField(name)+"."+setting, "", "the previous value stays in force until the fault is fixed")
+		for _, p := range checkSettings(name, pool) {
+			// A value of the wrong type was read as empty, which needs no second report.
+			if !slices.ContainsFunc(r.layout, func(q Problem) bool { return q.Code == WrongType && q.covers(p) }) {
+				r.problems = append(r.problems, p)
 			}
-			return worked
 		}
-		if broken("nodeSelector", pool.NodeSelector == nil) && kept("nodeSelector", pool.NodeSelector, old.NodeSelector) {
-			pool.NodeSelector = old.NodeSelector
-		}
-		if broken("tolerations", pool.Tolerations == nil) && kept("tolerations", pool.Tolerations, old.Tolerations) {
-			pool.Tolerations = old.Tolerations
-		}
-		if broken("healthcheck", pool.Healthcheck == nil) && kept("healthcheck", pool.Healthcheck, old.Healthcheck) {
-			pool.Healthcheck = old.Healthcheck
-		} else if broken("healthcheck", false) {
-			pool.Healthcheck = &v1alpha1.HealthcheckSpec{}
-		}
-		r.pools[name] = pool
 	}
 }
 

@@ -3,10 +3,13 @@ package clusterconfig
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
 const (
@@ -22,6 +25,7 @@ type walker struct {
 	budget   int
 	last     *yaml.Node // the object's final value
 	problems []Problem
+	remarks  []Problem
 	err      error // the first fault that spoils the whole file
 }
 
@@ -33,6 +37,14 @@ func (at location) child(key string) location {
 		next.pool = key
 	}
 	return next
+}
+
+func (at location) wrongType(node *yaml.Node, message string) Problem {
+	problem := Problem{Code: WrongType, Pool: at.pool, Field: at.field, Message: message}
+	if !strings.Contains(at.field, ".httpHeaders") { // which may be secret
+		problem.Value = node.Value
+	}
+	return problem
 }
 
 type entry struct {
@@ -90,7 +102,7 @@ func (w *walker) mergedEntries(node *yaml.Node, depth int) []entry {
 			continue
 		}
 		if line, twice := lines[key.Value]; twice {
-			w.fail("line %d: %s is already set on line %d", key.Line, quote(key.Value), line)
+			w.fail("line %d: %s is already set on line %d", key.Line, usertext.Quote(key.Value), line)
 		}
 		lines[key.Value] = key.Line
 		own = append(own, entry{key.Value, value})
@@ -132,12 +144,19 @@ func (w *walker) decode(node *yaml.Node, out reflect.Value, at location) {
 		}
 		return
 	}
+	field := out
 	if out.Kind() == reflect.Pointer {
 		out.Set(reflect.New(out.Type().Elem()))
 		out = out.Elem()
 	}
+	if message := misspelling(node, out, at); message != "" && at.exact() {
+		w.report(at.wrongType(node, message))
+		return
+	} else if message != "" && len(w.remarks) < maxLayoutProblems {
+		w.remarks = append(w.remarks, at.wrongType(node, message))
+	}
 	// People write {} and [] for one another, as MetalK8s's manual does.
-	if node.Kind != yaml.ScalarNode && len(node.Content) == 0 && out.Kind() != reflect.String && !out.CanInt() {
+	if node.Kind != yaml.ScalarNode && len(node.Content) == 0 && slices.Contains([]reflect.Kind{reflect.Struct, reflect.Map, reflect.Slice}, out.Kind()) {
 		return
 	}
 
@@ -165,21 +184,30 @@ func (w *walker) decode(node *yaml.Node, out reflect.Value, at location) {
 			number = 1 // in range, so that the fault is reported once
 		}
 		out.SetInt(number)
+	case out.Kind() == reflect.Bool:
+		value, ok := boolean(node)
+		if out.SetBool(value); !ok {
+			w.wrongType(node, out, at)
+			field.SetZero() // the default, which need not be false
+		}
 	default:
 		w.wrongType(node, out, at)
 	}
 }
 
-func (w *walker) decodeStruct(node *yaml.Node, out reflect.Value, at location) {
-	names := make([]string, out.NumField())
-	fields := make(map[string]reflect.Value, len(names))
+func fieldNames(structure reflect.Type) []string {
+	names := make([]string, structure.NumField())
 	for i := range names {
-		names[i], _, _ = strings.Cut(out.Type().Field(i).Tag.Get("json"), ",")
-		fields[names[i]] = out.Field(i)
+		names[i], _, _ = strings.Cut(structure.Field(i).Tag.Get("json"), ",")
 	}
+	return names
+}
+
+func (w *walker) decodeStruct(node *yaml.Node, out reflect.Value, at location) {
+	names := fieldNames(out.Type())
 	for _, e := range w.entries(node) {
-		if field, known := fields[e.key]; known {
-			w.decode(e.value, field, at.child(e.key))
+		if i := slices.Index(names, e.key); i >= 0 {
+			w.decode(e.value, out.Field(i), at.child(e.key))
 		} else {
 			w.unknown(at, e.key, names)
 		}
@@ -202,8 +230,10 @@ func (w *walker) wrongType(node *yaml.Node, out reflect.Value, at location) {
 		want = "a single value"
 	case out.CanInt():
 		want = "a whole number"
+	case out.Kind() == reflect.Bool:
+		want = "true or false"
 	}
-	problem := Problem{Code: WrongType, Pool: at.pool, Field: at.field, Value: node.Value, Message: "must be " + want}
+	problem := at.wrongType(node, "must be "+want)
 	if at.pool == "" {
 		w.fail("line %d: %s", node.Line, problem)
 	}

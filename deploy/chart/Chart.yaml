@@ -5,4 +5,4 @@ type: application
 version: 0.1.0
 appVersion: 0.1.0
 # A DaemonSet's maxSurge is on by default from this release.
-kubeVersion: ">=1.22.0-0"
+kubeVersion: ">=1.23.0-0"

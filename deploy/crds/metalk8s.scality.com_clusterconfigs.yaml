@@ -59,8 +59,9 @@ spec:
                           only reports it.
                         properties:
                           address:
-                            description: An IPv4 address, without a prefix length.
-                            format: ipv4
+                            description: An IPv4 or IPv6 address, without a prefix
+                              length.
+                            pattern: (?i)^(([0-9a-f:]+:)?(0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])|(0?[1-9a-f][0-9a-f]{2}|[1-9a-e][0-9a-f]{3}|f[0-9a-d][0-9a-f]{2}|fe[0-7c-f][0-9a-f])((:[0-9a-f]{1,4}){7}|(:[0-9a-f]{1,4}){0,6}::|:(:[0-9a-f]{1,4}){1,6}|(:[0-9a-f]{1,4}):(:[0-9a-f]{1,4}){1,5}|(:[0-9a-f]{1,4}){2}:(:[0-9a-f]{1,4}){1,4}|(:[0-9a-f]{1,4}){3}:(:[0-9a-f]{1,4}){1,3}|(:[0-9a-f]{1,4}){4}:(:[0-9a-f]{1,4}){1,2}|(:[0-9a-f]{1,4}){5}:(:[0-9a-f]{1,4})))$
                             type: string
                         required:
                         - address
@@ -70,8 +71,9 @@ spec:
                           node that answers HTTPS on port 8443.
                         properties:
                           address:
-                            description: An IPv4 address, without a prefix length.
-                            format: ipv4
+                            description: An IPv4 or IPv6 address, without a prefix
+                              length.
+                            pattern: (?i)^(([0-9a-f:]+:)?(0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])|(0?[1-9a-f][0-9a-f]{2}|[1-9a-e][0-9a-f]{3}|f[0-9a-d][0-9a-f]{2}|fe[0-7c-f][0-9a-f])((:[0-9a-f]{1,4}){7}|(:[0-9a-f]{1,4}){0,6}::|:(:[0-9a-f]{1,4}){1,6}|(:[0-9a-f]{1,4}):(:[0-9a-f]{1,4}){1,5}|(:[0-9a-f]{1,4}){2}:(:[0-9a-f]{1,4}){1,4}|(:[0-9a-f]{1,4}){3}:(:[0-9a-f]{1,4}){1,3}|(:[0-9a-f]{1,4}){4}:(:[0-9a-f]{1,4}){1,2}|(:[0-9a-f]{1,4}){5}:(:[0-9a-f]{1,4})))$
                             type: string
                         required:
                         - address
@@ -88,10 +90,12 @@ spec:
                       properties:
                         addresses:
                           description: |-
-                            IPv4 addresses, without a prefix length. An address belongs to one pool.
+                            IPv4 and IPv6 addresses, without a prefix length. An address belongs to one pool.
                             A pool needs these, or serviceAddresses, or both.
                           items:
-                            format: ipv4
+                            description: IP is an IPv4 or IPv6 address, without a
+                              prefix length or a zone.
+                            pattern: (?i)^(([0-9a-f:]+:)?(0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])|(0?[1-9a-f][0-9a-f]{2}|[1-9a-e][0-9a-f]{3}|f[0-9a-d][0-9a-f]{2}|fe[0-7c-f][0-9a-f])((:[0-9a-f]{1,4}){7}|(:[0-9a-f]{1,4}){0,6}::|:(:[0-9a-f]{1,4}){1,6}|(:[0-9a-f]{1,4}):(:[0-9a-f]{1,4}){1,5}|(:[0-9a-f]{1,4}){2}:(:[0-9a-f]{1,4}){1,4}|(:[0-9a-f]{1,4}){3}:(:[0-9a-f]{1,4}){1,3}|(:[0-9a-f]{1,4}){4}:(:[0-9a-f]{1,4}){1,2}|(:[0-9a-f]{1,4}){5}:(:[0-9a-f]{1,4})))$
                             type: string
                           minItems: 1
                           type: array
@@ -100,16 +104,49 @@ spec:
                             A check that each node runs; nodes that pass are preferred.
                             When absent, https://127.0.0.1:443/healthz is checked, but not for serviceAddresses. When empty, nothing is.
                           properties:
+                            fall:
+                              description: Failures in a row that make a node unhealthy;
+                                2 by default.
+                              format: int32
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
                             httpGet:
                               description: A request that passes on any status below
-                                400. Certificates are not verified and redirects not
-                                followed.
+                                400. Redirects are not followed.
                               properties:
+                                caBundle:
+                                  description: The authorities that the server's certificate
+                                    must come from, in PEM or its base64. Without
+                                    it, nothing is verified.
+                                  pattern: '-----BEGIN CERTIFICATE-----|^[A-Za-z0-9+/=\s]{100,}$'
+                                  type: string
                                 host:
                                   description: The address to ask; by default the
                                     node's own.
-                                  format: ipv4
+                                  pattern: (?i)^(([0-9a-f:]+:)?(0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])|(0?[1-9a-f][0-9a-f]{2}|[1-9a-e][0-9a-f]{3}|f[0-9a-d][0-9a-f]{2}|fe[0-7c-f][0-9a-f])((:[0-9a-f]{1,4}){7}|(:[0-9a-f]{1,4}){0,6}::|:(:[0-9a-f]{1,4}){1,6}|(:[0-9a-f]{1,4}):(:[0-9a-f]{1,4}){1,5}|(:[0-9a-f]{1,4}){2}:(:[0-9a-f]{1,4}){1,4}|(:[0-9a-f]{1,4}){3}:(:[0-9a-f]{1,4}){1,3}|(:[0-9a-f]{1,4}){4}:(:[0-9a-f]{1,4}){1,2}|(:[0-9a-f]{1,4}){5}:(:[0-9a-f]{1,4}))|((0{1,4}:){7}|(:|(0{1,4}:)+):(0{1,4}:)*)0{0,3}1)?$
                                   type: string
+                                httpHeaders:
+                                  description: Headers to send. Host is also the TLS
+                                    server name.
+                                  items:
+                                    description: HTTPHeader is one header of a check's
+                                      request.
+                                    properties:
+                                      name:
+                                        description: The name, without a colon.
+                                        pattern: ^[\w!#$%&'*+.^\x60|~-]+$
+                                        type: string
+                                      value:
+                                        description: The value, on one line. Holdfast
+                                          never shows it.
+                                        pattern: ^[^\x00-\x08\x0a-\x1f\x7f]*$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  maxItems: 32
+                                  type: array
                                 path:
                                   description: The path, with an optional query.
                                   type: string
@@ -125,18 +162,109 @@ spec:
                                   - HTTPS
                                   type: string
                               type: object
+                              x-kubernetes-validations:
+                              - message: caBundle needs the scheme HTTPS
+                                rule: '!has(self.caBundle) || self.scheme != ''HTTP'''
+                            interval:
+                              description: The time between the starts of two probes;
+                                500ms by default.
+                              maxLength: 16
+                              pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be from 10ms to 1h
+                                rule: duration(self) >= duration('10ms') && duration(self)
+                                  <= duration('1h')
+                            required:
+                              description: Withdraw the addresses while no node passes.
+                                By default they stay up.
+                              type: boolean
+                            rise:
+                              description: Successes in a row that make a node healthy
+                                again; 3 by default.
+                              format: int32
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                            tcpSocket:
+                              description: A connection that passes once it is accepted.
+                              properties:
+                                host:
+                                  description: The address to connect to; by default
+                                    the node's own.
+                                  pattern: (?i)^(([0-9a-f:]+:)?(0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])|(0?[1-9a-f][0-9a-f]{2}|[1-9a-e][0-9a-f]{3}|f[0-9a-d][0-9a-f]{2}|fe[0-7c-f][0-9a-f])((:[0-9a-f]{1,4}){7}|(:[0-9a-f]{1,4}){0,6}::|:(:[0-9a-f]{1,4}){1,6}|(:[0-9a-f]{1,4}):(:[0-9a-f]{1,4}){1,5}|(:[0-9a-f]{1,4}){2}:(:[0-9a-f]{1,4}){1,4}|(:[0-9a-f]{1,4}){3}:(:[0-9a-f]{1,4}){1,3}|(:[0-9a-f]{1,4}){4}:(:[0-9a-f]{1,4}){1,2}|(:[0-9a-f]{1,4}){5}:(:[0-9a-f]{1,4}))|((0{1,4}:){7}|(:|(0{1,4}:)+):(0{1,4}:)*)0{0,3}1)?$
+                                  type: string
+                                port:
+                                  description: The TCP port.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - port
+                              type: object
+                            timeout:
+                              description: How long a probe may take; 2s by default.
+                              maxLength: 16
+                              pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be from 10ms to 1h
+                                rule: duration(self) >= duration('10ms') && duration(self)
+                                  <= duration('1h')
                           type: object
+                          x-kubernetes-validations:
+                          - message: set httpGet or tcpSocket, not both
+                            rule: '!(has(self.httpGet) && has(self.tcpSocket))'
+                          - message: interval, timeout, rise and fall need httpGet
+                              or tcpSocket
+                            rule: has(self.httpGet) || has(self.tcpSocket) || !(has(self.interval)
+                              || has(self.timeout) || has(self.rise) || has(self.fall))
+                          - message: required needs httpGet or tcpSocket
+                            rule: has(self.httpGet) || has(self.tcpSocket) || !has(self.required)
+                              || !self.required
+                        interface:
+                          description: |-
+                            The interface that carries the addresses: a name, or a pattern with *, ? or [0-9]. A node without it is not eligible.
+                            By default each node finds one by itself.
+                          maxLength: 64
+                          pattern: ^([\w.@+*?-]|\[\^?(\w(-\w)?)+\])*$
+                          type: string
+                        keepTogether:
+                          description: Keep all of the pool's addresses on one node.
+                          type: boolean
                         nodeSelector:
                           additionalProperties:
                             type: string
                           description: Labels that a node must have to hold these
                             addresses.
                           type: object
+                        preferredNodes:
+                          description: Nodes in order of choice. The first that is
+                            eligible and healthy holds every address; if none is,
+                            any other node may.
+                          items:
+                            description: NodeName is the name of a node.
+                            maxLength: 253
+                            pattern: ^[^\s,]+$
+                            type: string
+                          maxItems: 64
+                          type: array
+                        rebalance:
+                          description: If false, a working address never moves back,
+                            neither to even out the pool nor to a preferred node.
+                            True by default.
+                          type: boolean
                         serviceAddresses:
                           description: |-
-                            IPv4 addresses to lend to Services of type LoadBalancer: single ones, ranges FIRST-LAST, and CIDRs.
+                            Addresses to lend to Services of type LoadBalancer: single ones, ranges FIRST-LAST, and CIDRs.
                             Each is held only while it is assigned.
                           items:
+                            description: IPRange is an IP, two joined by a hyphen,
+                              or a CIDR.
+                            pattern: (?i)^ *((([0-9a-f:]+:)?(0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}0*(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])(/(3[0-2]|[12]?[0-9])
+                              *$| *- *\b| *$)){1,2}|((0?[1-9a-f][0-9a-f]{2}|[1-9a-e][0-9a-f]{3}|f[0-9a-d][0-9a-f]{2}|fe[0-7c-f][0-9a-f])((:[0-9a-f]{1,4}){7}|(:[0-9a-f]{1,4}){0,6}::|:(:[0-9a-f]{1,4}){1,6}|(:[0-9a-f]{1,4}):(:[0-9a-f]{1,4}){1,5}|(:[0-9a-f]{1,4}){2}:(:[0-9a-f]{1,4}){1,4}|(:[0-9a-f]{1,4}){3}:(:[0-9a-f]{1,4}){1,3}|(:[0-9a-f]{1,4}){4}:(:[0-9a-f]{1,4}){1,2}|(:[0-9a-f]{1,4}){5}:(:[0-9a-f]{1,4}))(/(12[0-8]|1[01][0-9]|[1-9]?[0-9])
+                              *$| *- *\b| *$)){1,2})$
                             type: string
                           type: array
                         tolerations:
@@ -181,6 +309,10 @@ spec:
                             type: object
                           type: array
                       type: object
+                      x-kubernetes-validations:
+                      - message: needs addresses or serviceAddresses
+                        rule: has(self.addresses) || has(self.serviceAddresses) &&
+                          size(self.serviceAddresses) > 0
                     description: Pools of virtual IPs, by name.
                     type: object
                 type: object
@@ -260,7 +392,6 @@ spec:
                         type: string
                       ip:
                         description: The address in use.
-                        format: ipv4
                         type: string
                     type: object
                 type: object

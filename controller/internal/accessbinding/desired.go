@@ -126,7 +126,7 @@ func desiredService(binding *v1beta1.AccessBinding, deployment *appsv1.Deploymen
 		},
 		Spec: corev1.ServiceSpec{
 			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: new(serviceClass), AllocateLoadBalancerNodePorts: new(false),
-			IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol}, Ports: servicePorts(deployment),
+			IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack), Ports: servicePorts(deployment),
 		},
 	}
 	if selector := deployment.Spec.Selector; selector != nil && len(selector.MatchExpressions) == 0 {
@@ -141,24 +141,31 @@ func desiredService(binding *v1beta1.AccessBinding, deployment *appsv1.Deploymen
 }
 
 // desiredSlices lists the pods of a Service without a selector, as Kubernetes does for one with.
-func desiredSlices(service *corev1.Service, pods []*corev1.Pod) (all []*discoveryv1.EndpointSlice) {
+func desiredSlices(service *corev1.Service, pods []*corev1.Pod) []*discoveryv1.EndpointSlice {
 	if len(service.Spec.Selector) > 0 {
 		return nil
 	}
+	return slices.Concat(
+		familySlices(service, pods, discoveryv1.AddressTypeIPv4, netip.Addr.Is4, ""),
+		familySlices(service, pods, discoveryv1.AddressTypeIPv6, netip.Addr.Is6, "-v6"))
+}
+
+func familySlices(service *corev1.Service, pods []*corev1.Pod, family discoveryv1.AddressType, inFamily func(netip.Addr) bool, suffix string) (all []*discoveryv1.EndpointSlice) {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !podAddress(pod, inFamily).IsValid() })
 	for chunk := range slices.Chunk(pods, sliceSize) {
 		slice := &discoveryv1.EndpointSlice{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: service.Namespace, Name: fmt.Sprintf("%s-%d", service.Name, len(all)),
+				Namespace: service.Namespace, Name: fmt.Sprintf("%s-%d%s", service.Name, len(all), suffix),
 				Labels: map[string]string{madeLabel: "true", discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: sliceManager},
 			},
-			AddressType: discoveryv1.AddressTypeIPv4,
+			AddressType: family,
 		}
 		for _, port := range service.Spec.Ports {
 			slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &port.Port})
 		}
 		for _, pod := range chunk {
 			endpoint := discoveryv1.Endpoint{
-				Addresses: []string{podAddress(pod).String()}, TargetRef: new(frame.Pods.Ref(pod)),
+				Addresses: []string{podAddress(pod, inFamily).String()}, TargetRef: new(frame.Pods.Ref(pod)),
 				Conditions: discoveryv1.EndpointConditions{
 					Ready: new(frame.PodReady(pod)), Serving: new(frame.PodServing(pod)), Terminating: new(pod.DeletionTimestamp != nil),
 				},
@@ -173,11 +180,11 @@ func desiredSlices(service *corev1.Service, pods []*corev1.Pod) (all []*discover
 	return all
 }
 
-// podAddress is a pod's IPv4 address. One that has ended has none, since another pod may have it by now.
-func podAddress(pod *corev1.Pod) netip.Addr {
+// podAddress is a pod's first address that suits. One that has ended has none, since another pod may have it by now.
+func podAddress(pod *corev1.Pod, suits func(netip.Addr) bool) netip.Addr {
 	if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 		for _, entry := range pod.Status.PodIPs {
-			if address, err := netip.ParseAddr(entry.IP); err == nil && address.Is4() {
+			if address, err := netip.ParseAddr(entry.IP); err == nil && suits(address) {
 				return address
 			}
 		}
@@ -189,7 +196,8 @@ func podAddress(pod *corev1.Pod) netip.Addr {
 func backend(pods []*corev1.Pod, port int32, current string) (chosen string) {
 	shown, _ := netip.ParseAddrPort(current) // if it is no address, it matches no pod
 	for _, pod := range pods {
-		if address := podAddress(pod); frame.PodReady(pod) && (chosen == "" || address == shown.Addr()) {
+		address := cmp.Or(podAddress(pod, netip.Addr.Is4), podAddress(pod, netip.Addr.Is6))
+		if frame.PodReady(pod) && (chosen == "" || address == shown.Addr()) {
 			chosen = netip.AddrPortFrom(address, uint16(port)).String()
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -176,7 +177,7 @@ func (l *leader) podsOf(binding *v1beta1.AccessBinding, deployment *appsv1.Deplo
 	}
 	l.setInterest(frame.KeyOf(binding), interest{frame.KeyOf(deployment), selector})
 	pods := slices.DeleteFunc(l.pods.In(deployment.Namespace), func(pod *corev1.Pod) bool {
-		return !selector.Matches(labels.Set(pod.Labels)) || !podAddress(pod).IsValid()
+		return !selector.Matches(labels.Set(pod.Labels)) || !podAddress(pod, netip.Addr.IsValid).IsValid()
 	})
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods, nil

@@ -4,7 +4,10 @@ import (
 	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"holdfast.dev/holdfast/controller/clusterconfig"
+	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
 // step is what should become of one Service.
@@ -29,13 +32,21 @@ type allocator struct {
 	// served are the Services that have had their turn in this pass.
 	served map[*service]bool
 	groups map[groupKey]anchor
-	// searched is the last address of each pool that is known not to be free.
-	searched map[string]netip.Addr
+	// searched is the last address of each pool and family that is known not to be free.
+	searched map[searchKey]netip.Addr
 }
 
-type groupKey struct{ namespace, shareKey string }
+type groupKey struct {
+	namespace, shareKey string
+	family              corev1.IPFamily
+}
 
-// anchor is the member of a sharing group whose addresses the others get.
+type searchKey struct {
+	pool   string
+	family corev1.IPFamily
+}
+
+// anchor is the member of a sharing group whose addresses of one family the others get.
 type anchor struct {
 	*service
 	addresses []netip.Addr
@@ -46,7 +57,7 @@ type anchor struct {
 func allocate(c *config, nodes map[netip.Addr]string, all []*service, underWay map[*service]outcome) (steps []step) {
 	a := &allocator{
 		config: c, nodes: nodes, tenants: tenancyOf(all), claims: make(map[netip.Addr][]*service, len(all)),
-		served: make(map[*service]bool, len(all)), groups: map[groupKey]anchor{}, searched: map[string]netip.Addr{},
+		served: make(map[*service]bool, len(all)), groups: map[groupKey]anchor{}, searched: map[searchKey]netip.Addr{},
 	}
 	for _, s := range all {
 		a.claim(s, s.has, s.reserved, underWay[s].reserves())
@@ -87,8 +98,11 @@ func (a *allocator) claim(s *service, lists ...[]netip.Addr) {
 }
 
 func (a *allocator) offerAnchor(s *service, addresses []netip.Addr) {
-	if key := (groupKey{s.Namespace, s.shareKey()}); len(addresses) > 0 && a.groups[key].service == nil {
-		a.groups[key] = anchor{s, addresses}
+	for _, family := range s.families() {
+		key := groupKey{s.Namespace, s.shareKey(), family}
+		if offered := ofFamily(addresses, family); len(offered) > 0 && a.groups[key].service == nil {
+			a.groups[key] = anchor{s, offered}
+		}
 	}
 }
 
@@ -133,40 +147,6 @@ func (a *allocator) contested(s *service, address netip.Addr) bool {
 	return slices.ContainsFunc(a.claims[address], func(other *service) bool { return other != s && !s.sharesWith(other) })
 }
 
-// choose returns the addresses that a Service should have, or why it cannot have what it asks for.
-func (a *allocator) choose(s *service, kept []netip.Addr) ([]netip.Addr, verdict) {
-	named, field, fault := s.request()
-	if fault.refuses() {
-		return nil, fault
-	}
-	lenders := a.config.lenders
-	if s.pool() != "" {
-		i := slices.IndexFunc(lenders, func(l clusterconfig.Lender) bool { return l.Pool == s.pool() })
-		if i < 0 {
-			return nil, refuse(noPool, "%s: the ClusterConfig main has no pool %s with serviceAddresses.", poolField, quote(s.pool()))
-		}
-		lenders = lenders[i : i+1]
-	}
-	if len(lenders) == 0 {
-		return nil, refuse(noPool, "There is no ClusterConfig main with a pool that has serviceAddresses.")
-	}
-	if named != nil {
-		return named, a.check(s, named, field)
-	}
-	if group := a.groups[groupKey{s.Namespace, s.shareKey()}]; group.service != nil && group.service != s {
-		return group.addresses, a.check(s, group.addresses, shareKeyField)
-	}
-	for _, address := range slices.Concat(kept, s.reserved) {
-		own := []netip.Addr{address}
-		if fault := a.check(s, own, "status.loadBalancer.ingress"); !fault.refuses() {
-			return own, fault
-		} else if a.lender(address) == "" && slices.Contains(kept, address) {
-			return nil, fault // it stays until the config's fault is fixed
-		}
-	}
-	return a.pick(s, lenders)
-}
-
 // check finds why a Service cannot have certain addresses.
 func (a *allocator) check(s *service, addresses []netip.Addr, field string) verdict {
 	fresh := 0
@@ -175,7 +155,7 @@ func (a *allocator) check(s *service, addresses []netip.Addr, field string) verd
 		case pool == "":
 			return refuse(notLent, "%s: %s is in no pool's serviceAddresses.", field, address)
 		case s.pool() != "" && pool != s.pool():
-			return refuse(notLent, "%s: %s is lent by pool %s, but %s is %s.", field, address, quote(pool), poolField, quote(s.pool()))
+			return refuse(notLent, "%s: %s is lent by pool %s, but %s is %s.", field, address, usertext.Quote(pool), poolField, usertext.Quote(s.pool()))
 		case slices.Contains(a.tenants[address], s):
 			continue
 		case a.nodes[address] != "":
@@ -188,13 +168,9 @@ func (a *allocator) check(s *service, addresses []netip.Addr, field string) verd
 		}
 	}
 	if fresh > 0 && a.onLoan+fresh > a.config.room {
-		return overLimit()
+		return refuse(exhausted, "The cluster has reached its limit of %d virtual IPs.", clusterconfig.MaxAddresses)
 	}
 	return verdict{}
-}
-
-func overLimit() verdict {
-	return refuse(exhausted, "The cluster has reached its limit of %d virtual IPs.", clusterconfig.MaxAddresses)
 }
 
 // obstacle returns a Service that keeps s from an address. Of two that have only reserved it, the later gives way.
@@ -217,28 +193,5 @@ func whyNotShared(s, other *service, address netip.Addr, field string) verdict {
 		return refuse(taken, "%s: %s belongs to Service %s; to share it, give both the same %s.", field, address, other.Name, shareKeyField)
 	default:
 		return refuse(taken, "%s: %s belongs to a Service in another namespace.", field, address)
-	}
-}
-
-// pick returns the lowest free address of the first pool that has one. A pass steps over each claim once at most.
-func (a *allocator) pick(s *service, lenders clusterconfig.Lenders) ([]netip.Addr, verdict) {
-	if a.onLoan >= a.config.room {
-		return nil, overLimit()
-	}
-	for _, l := range lenders {
-		for address := l.Ranges.After(a.searched[l.Pool]); address.IsValid(); address = l.Ranges.After(address) {
-			if len(a.claims[address]) == 0 && a.nodes[address] == "" {
-				return []netip.Addr{address}, verdict{}
-			}
-			a.searched[l.Pool] = address
-		}
-	}
-	switch {
-	case s.pool() != "":
-		return nil, refuse(exhausted, "%s: pool %s has no free address; add to its serviceAddresses, or free one.", poolField, quote(s.pool()))
-	case len(lenders) == 1:
-		return nil, refuse(exhausted, "Pool %s has no free address; add to its serviceAddresses, or free one.", quote(lenders[0].Pool))
-	default:
-		return nil, refuse(exhausted, "No pool has a free address; add to one's serviceAddresses, or free one.")
 	}
 }

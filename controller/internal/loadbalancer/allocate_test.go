@@ -26,7 +26,7 @@ type world struct {
 	revision int
 }
 
-// newWorld has a pool for each range, named a, b and so on.
+// newWorld has a pool for each list of ranges, named a, b and so on.
 func newWorld(ranges ...string) *world {
 	w := &world{}
 	w.lend(ranges...)
@@ -37,7 +37,7 @@ func (w *world) lend(ranges ...string) {
 	var main v1alpha1.ClusterConfig
 	main.Spec.WorkloadPlane.VirtualIPPools = map[string]v1alpha1.VirtualIPPoolSpec{}
 	for i, text := range ranges {
-		main.Spec.WorkloadPlane.VirtualIPPools[string(rune('a'+i))] = v1alpha1.VirtualIPPoolSpec{ServiceAddresses: []string{text}}
+		main.Spec.WorkloadPlane.VirtualIPPools[string(rune('a'+i))] = v1alpha1.VirtualIPPoolSpec{ServiceAddresses: strings.Fields(text)}
 	}
 	w.config = configOf(clusterconfig.FromObject(&main))
 }
@@ -82,6 +82,11 @@ func (w *world) apply(line string) {
 			s.Spec.LoadBalancerIP = value
 		case "family":
 			s.Spec.IPFamilies = []corev1.IPFamily{corev1.IPFamily(value)}
+		case "Prefer", "Require":
+			s.Spec.IPFamilies, s.Spec.IPFamilyPolicy = []corev1.IPFamily{"IPv4", "IPv6"}, new(corev1.IPFamilyPolicy(key+"DualStack"))
+			if value == "IPv6" {
+				slices.Reverse(s.Spec.IPFamilies)
+			}
 		case "local":
 			s.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 		case "status":
@@ -119,11 +124,11 @@ func (w *world) settle(t *testing.T) {
 	t.Fatalf("the writes do not end: %s", w)
 }
 
-// String gives each Service's addresses without their first three numbers, and its reason unless all is well.
+// String gives each Service's addresses without their networks, and its reason unless all is well.
 func (w *world) String() string {
 	var parts []string
 	for _, s := range readServices(w.objects, false) {
-		part := s.Name + "=" + strings.ReplaceAll(join(s.has), "10.0.0.", "")
+		part := s.Name + "=" + strings.NewReplacer("10.0.0.", "", "fd00:", "").Replace(join(s.has))
 		if s.said.reason != assigned {
 			part += "(" + string(s.said.reason) + ")"
 		}
@@ -147,7 +152,8 @@ func TestAllocation(t *testing.T) {
 		"x; x addresses=10.0.0.5":          "x=1(AddressNotLent)",
 		"x addresses=10.0.0.1 pool=b":      "x=(AddressNotLent)",
 		"x addresses=10.0.0.1 ip=10.0.0.2": "x=(InvalidRequest)",
-		"x family=IPv6":                    "x=(InvalidRequest)",
+		"x family=IPv6":                    "x=(NoPool)",
+		"x Require; y Prefer=IPv6":         "x=1 y=2",
 
 		"x share-key=k port=1; y share-key=k port=2; z share-key=j port=3": "x=1 y=1 z=2",
 		"x share-key=k port=1; y share-key=k port=2; x gone":               "y=1",
@@ -164,10 +170,7 @@ func TestAllocation(t *testing.T) {
 		"x; x class=other; y":              "x=() y=1",
 	} {
 		w := newWorld("10.0.0.1-10.0.0.2", "10.0.0.8")
-		for line := range strings.SplitSeq(script, ";") {
-			w.apply(line)
-			w.settle(t)
-		}
+		w.play(t, script)
 		if got := w.String(); got != want {
 			t.Errorf("%s: got %s, want %s", script, got, want)
 		}
@@ -190,7 +193,7 @@ func TestConfigChanges(t *testing.T) {
 	expect("x=2 y=3 z=(PoolExhausted) n=(AddressTaken)")
 	w.apply("z gone")
 	w.apply("n gone")
-	w.lend("10.0.0.3-10.0.0.4", "a typo")
+	w.lend("10.0.0.3-10.0.0.4", "typo")
 	expect("x=2(AddressNotLent) y=3")
 	w.lend("10.0.0.3-10.0.0.4")
 	if writes := w.writes(w.objects); len(writes) != 1 || !writes[0].revokes {
@@ -203,13 +206,13 @@ func TestConfigChanges(t *testing.T) {
 func TestNeverDoubled(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		w := newWorld("10.0.0.1-10.0.0.3")
+		w := newWorld("10.0.0.1-10.0.0.3 fd00::1-fd00::2")
 		caches, inFlight := [][]*corev1.Service{nil}, []step(nil)
 		for range 200 {
 			switch n := random.IntN(8); {
 			case n == 0:
 				name := strconv.Itoa(random.IntN(6))
-				asks := []string{"", "", " gone", " ip=10.0.0.1", " addresses=10.0.0.2,10.0.0.3"}[random.IntN(5)]
+				asks := []string{"", "", " gone", " ip=10.0.0.1", " addresses=10.0.0.2,10.0.0.3", " Prefer", " Require", " family=IPv6", " Require ip=fd00::1"}[random.IntN(9)]
 				w.apply(name + " port=" + name + map[bool]string{true: " share-key=k"}[name < "2"] + asks)
 			case n < 4:
 				inFlight = append(inFlight, w.writes(caches[max(0, len(caches)-1-random.IntN(12))])...)
@@ -245,7 +248,7 @@ func TestLoansFollowEndpoints(t *testing.T) {
 	w.settle(t)
 	ready := readyNodes{}
 	for name, nodes := range map[string][]string{"alone": {"n1"}, "p": {"n1", "n2"}, "q": {"n2", "n3"}, "r": {"n3"}} {
-		ready[frame.Key{Namespace: "n", Name: name}] = nodes
+		ready[endpointsKey{frame.Key{Namespace: "n", Name: name}, "IPv4"}] = nodes
 	}
 	tenants := tenancyOf(readServices(w.objects, false))
 	for node, want := range map[string]string{
@@ -253,7 +256,7 @@ func TestLoansFollowEndpoints(t *testing.T) {
 		"n2": "[{10.0.0.1  false} {10.0.0.2 n/alone true} {10.0.0.3 n/idle true} {10.0.0.4 n/p,q,r false} {10.0.0.5 n/down,mixed false}]",
 	} {
 		loans := loansOf(tenants, ready, node, nil)
-		if diff := cmp.Diff(want, fmt.Sprint(loans)); diff != "" {
+		if diff := cmp.Diff(want, strings.ReplaceAll(fmt.Sprint(loans), " invalid IP", "")); diff != "" {
 			t.Errorf("%s: %s", node, diff)
 		}
 		if blind := loansOf(tenants, nil, node, loans); !slices.Equal(blind, loans) {

@@ -33,10 +33,10 @@ var endpointSlices = &frame.Resource[*discoveryv1.EndpointSlice]{
 func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 	trimmed := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{
 		Name: slice.Name, Namespace: slice.Namespace, GenerateName: slice.Labels[discoveryv1.LabelServiceName],
-	}}
+	}, AddressType: slice.AddressType}
 	seen := map[string]bool{"": true}
 	for _, e := range slice.Endpoints {
-		if node := ptr.Deref(e.NodeName, ""); slice.AddressType == discoveryv1.AddressTypeIPv4 && ptr.Deref(e.Conditions.Ready, true) && !seen[node] {
+		if node := ptr.Deref(e.NodeName, ""); ptr.Deref(e.Conditions.Ready, true) && !seen[node] {
 			seen[node] = true
 			trimmed.Endpoints = append(trimmed.Endpoints, discoveryv1.Endpoint{NodeName: e.NodeName})
 		}
@@ -48,8 +48,13 @@ func serviceOf(slice *discoveryv1.EndpointSlice) frame.Key {
 	return frame.Key{Namespace: slice.Namespace, Name: slice.GenerateName}
 }
 
-// readyNodes lists, for each Service, the nodes that have a ready endpoint.
-type readyNodes map[frame.Key][]string
+// readyNodes lists, for each Service and family, the nodes that have a ready endpoint.
+type readyNodes map[endpointsKey][]string
+
+type endpointsKey struct {
+	service frame.Key
+	family  corev1.IPFamily
+}
 
 // endpointWatch follows EndpointSlices only while some Service is Local.
 type endpointWatch struct {
@@ -80,7 +85,7 @@ func (w *endpointWatch) read(ctx context.Context, local map[frame.Key]bool) read
 	}
 	ready := readyNodes{}
 	for _, slice := range w.view.All() {
-		if key := serviceOf(slice); local[key] {
+		if key := (endpointsKey{serviceOf(slice), corev1.IPFamily(slice.AddressType)}); local[key.service] {
 			for _, e := range slice.Endpoints {
 				ready[key] = append(ready[key], *e.NodeName)
 			}
@@ -146,31 +151,42 @@ func (b *Balancer) follow(ctx context.Context, env *frame.Env) error {
 
 // loansOf returns the assigned addresses as a node sees them. While ready is nil, each stays as it was before.
 func loansOf(tenants tenancy, ready readyNodes, node string, before []clusterconfig.Loan) (loans []clusterconfig.Loan) {
-	for _, address := range tenants.addresses() {
-		loan := clusterconfig.Loan{Address: address}
-		if group := tenants[address]; slices.ContainsFunc(group, (*service).local) {
+	byAddress := func(l clusterconfig.Loan, a netip.Addr) int { return l.Address.Compare(a) }
+	for _, bundle := range tenants.bundles() {
+		var loan clusterconfig.Loan
+		if len(bundle) > 1 {
+			loan.Bundle = bundle[0]
+		}
+		if group := tenants.of(bundle); slices.ContainsFunc(group, (*service).local) {
 			loan.Local, loan.Elsewhere = groupName(group), !mayHold(node, group, ready)
 			if ready == nil {
-				i, known := slices.BinarySearchFunc(before, address, func(l clusterconfig.Loan, a netip.Addr) int { return l.Address.Compare(a) })
-				loan.Elsewhere = !known || before[i].Elsewhere
+				loan.Elsewhere = !slices.ContainsFunc(bundle, func(address netip.Addr) bool {
+					i, known := slices.BinarySearchFunc(before, address, byAddress)
+					return known && !before[i].Elsewhere
+				})
 			}
 		}
-		loans = append(loans, loan)
+		for _, loan.Address = range bundle {
+			loans = append(loans, loan)
+		}
 	}
+	slices.SortFunc(loans, func(a, b clusterconfig.Loan) int { return byAddress(a, b.Address) })
 	return loans
 }
 
-// mayHold wants a ready endpoint of each Local Service in a group. It passes over one that has none
-// on the nodes that suit its elders, or that one would take the address from them all.
+// mayHold wants a ready endpoint of each Local Service in a group, in each family that it has an address of.
+// It passes over one that has none on the nodes that suit those before it, or that one would take the address from them all.
 func mayHold(node string, group []*service, ready readyNodes) bool {
 	var suitable []string
 	for _, s := range group {
-		nodes := ready[frame.KeyOf(s)]
-		if suitable != nil {
-			nodes = slices.DeleteFunc(slices.Clone(nodes), func(n string) bool { return !slices.Contains(suitable, n) })
-		}
-		if len(nodes) > 0 {
-			suitable = nodes
+		for _, family := range s.families() {
+			nodes := ready[endpointsKey{frame.KeyOf(s), family}]
+			if suitable != nil {
+				nodes = slices.DeleteFunc(slices.Clone(nodes), func(n string) bool { return !slices.Contains(suitable, n) })
+			}
+			if len(nodes) > 0 && len(ofFamily(s.has, family)) > 0 {
+				suitable = nodes
+			}
 		}
 	}
 	if suitable == nil {

@@ -140,6 +140,9 @@ func (l *leader) warnings(next step) (events []frame.Event) {
 	if next.outcome.refuses() {
 		events = append(events, frame.Event{Warning: true, Reason: string(next.outcome.reason), Message: next.outcome.message})
 	}
+	if next.outcome.reason == assigned && next.requiresBoth() && !dualStack(next.outcome.addresses) {
+		events = append(events, frame.Event{Warning: true, Reason: "SingleFamily", Message: "The Service requires both families, but no pool lends IPv6 addresses."})
+	}
 	for _, address := range next.outcome.addresses {
 		if why, ok := l.blocked[address]; ok {
 			events = append(events, frame.Event{Warning: true, Reason: "AddressNotHeld", Message: fmt.Sprintf("No node takes %s: %s.", address, why)})

@@ -6,14 +6,15 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"holdfast.dev/holdfast/controller/clusterconfig"
 	"holdfast.dev/holdfast/controller/internal/frame"
+	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
 const (
@@ -35,6 +36,7 @@ const (
 	poolField      = "annotation " + poolAnnotation
 	addressesField = "annotation " + addressesAnnotation
 	shareKeyField  = "annotation " + shareKeyAnnotation
+	familiesField  = "spec.ipFamilies"
 	specIPField    = "spec.loadBalancerIP"
 )
 
@@ -58,7 +60,7 @@ func trimService(s *corev1.Service) *corev1.Service {
 	}
 	trimmed.Spec = corev1.ServiceSpec{
 		Type: s.Spec.Type, LoadBalancerClass: s.Spec.LoadBalancerClass, LoadBalancerIP: s.Spec.LoadBalancerIP,
-		ExternalTrafficPolicy: s.Spec.ExternalTrafficPolicy, IPFamilies: s.Spec.IPFamilies,
+		ExternalTrafficPolicy: s.Spec.ExternalTrafficPolicy, IPFamilies: s.Spec.IPFamilies, IPFamilyPolicy: s.Spec.IPFamilyPolicy,
 	}
 	for _, port := range s.Spec.Ports {
 		trimmed.Spec.Ports = append(trimmed.Spec.Ports, corev1.ServicePort{Protocol: port.Protocol, Port: port.Port})
@@ -105,7 +107,7 @@ func readService(object *corev1.Service, byDefault bool) *service {
 		s.ours = class == nil && byDefault || class != nil && *class == Class
 	}
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
-		if address, err := netip.ParseAddr(ingress.IP); err == nil && address.Is4() && len(s.has) < maxPerService {
+		if address, err := clusterconfig.ParseIP(ingress.IP); err == nil && len(s.has) < maxPerService {
 			s.has = append(s.has, address)
 		}
 	}
@@ -132,9 +134,6 @@ func (s *service) namesAddresses() bool {
 
 // request returns the addresses that a Service names, if any, and the field that does.
 func (s *service) request() (addresses []netip.Addr, field string, fault verdict) {
-	if len(s.Spec.IPFamilies) > 0 && !slices.Contains(s.Spec.IPFamilies, corev1.IPv4Protocol) {
-		return nil, "", refuse(invalidRequest, "spec.ipFamilies: only IPv4 is supported.")
-	}
 	for _, source := range [][2]string{{specIPField, s.Spec.LoadBalancerIP}, {addressesField, s.Annotations[addressesAnnotation]}} {
 		if source[1] == "" {
 			continue
@@ -142,6 +141,11 @@ func (s *service) request() (addresses []netip.Addr, field string, fault verdict
 		listed, err := parseAddresses(source[1])
 		if err != nil {
 			return nil, "", refuse(invalidRequest, "%s: %v.", source[0], err)
+		}
+		for _, address := range listed {
+			if !slices.Contains(s.families(), familyOf(address)) {
+				return nil, "", refuse(invalidRequest, "%s: %s is an %s address, but %s lacks that family.", source[0], address, familyOf(address), familiesField)
+			}
 		}
 		if addresses != nil && !slices.Equal(addresses, listed) {
 			return nil, "", refuse(invalidRequest, "%s and %s differ; set only one.", field, source[0])
@@ -153,10 +157,10 @@ func (s *service) request() (addresses []netip.Addr, field string, fault verdict
 
 func parseAddresses(list string) (addresses []netip.Addr, err error) {
 	for text := range strings.SplitSeq(list, ",") {
-		address, err := netip.ParseAddr(strings.TrimSpace(text))
+		address, err := clusterconfig.ParseIP(text)
 		switch {
-		case err != nil || !address.Is4():
-			return nil, fmt.Errorf("%s is not an IPv4 address", quote(text))
+		case err != nil:
+			return nil, fmt.Errorf("%s %w", usertext.Quote(text), err)
 		case len(addresses) == maxPerService:
 			return nil, fmt.Errorf("lists more than %d addresses", maxPerService)
 		}
@@ -214,13 +218,4 @@ func (t tenancy) addresses() []netip.Addr { return slices.SortedFunc(maps.Keys(t
 func sorted(addresses []netip.Addr) []netip.Addr {
 	slices.SortFunc(addresses, netip.Addr.Compare)
 	return slices.Compact(addresses)
-}
-
-// quote makes users' text short and inert.
-func quote(text string) string {
-	const longest = 80
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "..."
-	}
-	return strconv.Quote(text)
 }

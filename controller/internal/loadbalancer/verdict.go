@@ -114,7 +114,10 @@ func (o outcome) status(s *service) corev1.ServiceStatus {
 	status := *s.Status.DeepCopy()
 	if s.ours || !slices.Equal(s.has, o.addresses) {
 		status.LoadBalancer.Ingress = nil
-		for _, address := range o.addresses {
+		// Many clients read only the first, so the primary family leads.
+		primary := ofFamily(o.addresses, s.families()[0])
+		rest := slices.DeleteFunc(slices.Clone(o.addresses), func(a netip.Addr) bool { return slices.Contains(primary, a) })
+		for _, address := range slices.Concat(primary, rest) {
 			status.LoadBalancer.Ingress = append(status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: address.String()})
 		}
 	}

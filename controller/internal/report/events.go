@@ -144,6 +144,9 @@ func (r *Reporter) reportConditions(ctx context.Context, object *v1alpha1.Cluste
 		if subject == "" || sent[subject+c.Reason] || old != nil && old.Reason == c.Reason {
 			continue
 		}
+		if c.Reason == reasonNoBootstrap && len(bootstrapNodes(r.Nodes())) == 0 {
+			continue // this is not MetalK8s, and nothing was asked of the control plane
+		}
 		sent[subject+c.Reason] = true
 		e := event{corev1.EventTypeNormal, subject + c.Reason, c.Message}
 		if c.Status == metav1.ConditionUnknown || c.Reason == reasonInvalidSpec {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -127,7 +128,24 @@ func (r *Reporter) syncMain(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("asking who holds the addresses: %w", err)
 	}
-	status := mainStatus(object, nodes, view)
+	err = r.writeMain(ctx, object, mainStatus(object, nodes, view))
+	if apierrors.IsInvalid(err) { // the original CRD has no room for a bootstrap node's IPv6 address
+		return r.writeMain(ctx, object, mainStatus(object, withoutIPv6(nodes), view))
+	}
+	return err
+}
+
+func withoutIPv6(nodes []clusterconfig.Node) []clusterconfig.Node {
+	nodes = slices.Clone(nodes)
+	for i, node := range nodes {
+		if node.IP.Is6() {
+			nodes[i].IP = netip.Addr{}
+		}
+	}
+	return nodes
+}
+
+func (r *Reporter) writeMain(ctx context.Context, object *v1alpha1.ClusterConfig, status v1alpha1.ClusterConfigStatus) error {
 	stored := object.Status
 	if stored.Pools == nil {
 		stored.Pools = r.pruned

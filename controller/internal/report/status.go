@@ -26,6 +26,7 @@ const (
 	managedSubject    = "ControlPlaneIngressVirtualIP"
 	workloadSubject   = "WorkloadPlaneVirtualIPPool"
 	reasonInvalidSpec = "InvalidSpec"
+	reasonNoBootstrap = "BootstrapRetrievingError"
 
 	bootstrapLabel = "node-role.kubernetes.io/bootstrap"
 )
@@ -56,8 +57,10 @@ func ignoredStatus(object *v1alpha1.ClusterConfig) v1alpha1.ClusterConfigStatus 
 
 // plane is the control plane's or the workloads' part of the config.
 type plane struct {
-	current   bool // the addresses' states answer to this generation
-	problems  []string
+	current  bool // the addresses' states answer to this generation
+	problems []string
+	// remarks are worth a look, but no fault.
+	remarks   []string
 	addresses []vip.AddressStatus
 }
 
@@ -66,7 +69,7 @@ func mainStatus(object *v1alpha1.ClusterConfig, nodes []clusterconfig.Node, view
 	document := clusterconfig.FromObject(object).Among(nodes)
 	current := view.Version.UID == document.Version.UID && view.Version.Generation == object.Generation && !view.Version.Deleted
 	addresses := withUnseen(view.Addresses, document)
-	managed, workload := plane{current: current}, plane{current: current}
+	managed, workload := plane{current: current}, plane{current: current, remarks: document.UnknownPreferred(clusterconfig.Names(nodes))}
 	for _, address := range addresses {
 		if address.Pool == clusterconfig.ControlPlanePool {
 			managed.addresses = append(managed.addresses, address)
@@ -132,7 +135,10 @@ func withUnseen(view []vip.AddressStatus, document clusterconfig.Document) []vip
 	for _, address := range view {
 		seen[address.Address] = true
 	}
-	all := slices.DeleteFunc(slices.Clone(view), func(a vip.AddressStatus) bool { return clusterconfig.IsServicePool(a.Pool) })
+	lenders := document.Lenders() // with keepTogether, what is lent has no pool of its own
+	all := slices.DeleteFunc(slices.Clone(view), func(a vip.AddressStatus) bool {
+		return clusterconfig.IsServicePool(a.Pool) || lenders.Of(a.Address) != ""
+	})
 	for name, pool := range document.Pools {
 		for _, text := range pool.Addresses {
 			if address, err := netip.ParseAddr(text); err == nil && !seen[address] {
@@ -154,7 +160,7 @@ func (p plane) configured() verdict {
 	if len(faults) > 0 {
 		return no(reasonInvalidSpec, summary(faults))
 	}
-	return yes(configured, "The spec is valid.")
+	return yes(configured, summary(append([]string{"The spec is valid."}, p.remarks...)))
 }
 
 func (p plane) ready() verdict {
@@ -190,14 +196,23 @@ func summary(lines []string) string {
 	return strings.Join(lines, "\n")
 }
 
+// canonical gives all spellings of an address one text.
+func canonical(text string) string {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.String()
+	}
+	return text
+}
+
 // chooseIngress sets the control plane's address, or leaves the old one while a managed virtual IP is not up.
 func chooseIngress(status *v1alpha1.IngressStatus, spec v1alpha1.IngressSpec, managed plane, nodes []clusterconfig.Node) verdict {
 	use := func(address, source string) verdict {
+		address = canonical(address)
 		*status = v1alpha1.IngressStatus{IP: address, Endpoint: "https://" + net.JoinHostPort(address, strconv.Itoa(clusterconfig.ControlPlanePort))}
 		return yes(configured, "The ingress is reached at "+source+".")
 	}
 	switch {
-	case spec.ManagedVirtualIP != nil && (managed.ready().ok() || status.IP == spec.ManagedVirtualIP.Address):
+	case spec.ManagedVirtualIP != nil && (managed.ready().ok() || status.IP == canonical(spec.ManagedVirtualIP.Address)):
 		return use(spec.ManagedVirtualIP.Address, "the managed virtual IP")
 	case spec.ManagedVirtualIP != nil:
 		return no("PoolNotReady", "The managed virtual IP is reported once it is held.")
@@ -205,28 +220,32 @@ func chooseIngress(status *v1alpha1.IngressStatus, spec v1alpha1.IngressSpec, ma
 		return use(spec.ExternalIP.Address, "the external IP")
 	}
 
-	bootstrap := slices.DeleteFunc(slices.Clone(nodes), func(n clusterconfig.Node) bool {
-		value, labelled := n.Labels[bootstrapLabel]
-		return !labelled || value != ""
-	})
+	bootstrap := bootstrapNodes(nodes)
 	*status = v1alpha1.IngressStatus{}
 	switch {
 	case len(bootstrap) != 1:
-		return verdict{metav1.ConditionUnknown, "BootstrapRetrievingError", fmt.Sprintf(
+		return verdict{metav1.ConditionUnknown, reasonNoBootstrap, fmt.Sprintf(
 			"Neither managedVirtualIP nor externalIP is set, and %d nodes have the label %s, not one. Pools are not affected.", len(bootstrap), bootstrapLabel)}
-	case !bootstrap[0].IP.Is4():
-		return verdict{metav1.ConditionUnknown, "BootstrapIPRetrievingError", "The bootstrap node " + bootstrap[0].Name + " has no IPv4 InternalIP."}
+	case !bootstrap[0].IP.IsValid():
+		return verdict{metav1.ConditionUnknown, "BootstrapIPRetrievingError", "The bootstrap node " + bootstrap[0].Name + " has no InternalIP that the status can hold."}
 	}
 	return use(bootstrap[0].IP.String(), "the bootstrap node's address")
 }
 
+func bootstrapNodes(nodes []clusterconfig.Node) []clusterconfig.Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n clusterconfig.Node) bool {
+		value, labelled := n.Labels[bootstrapLabel]
+		return !labelled || value != ""
+	})
+}
+
 // pools groups the addresses. It lists only the pools' names if more would not fit in etcd.
 func pools(addresses []vip.AddressStatus) []v1alpha1.PoolStatus {
-	const perAddress, room = 60, 900_000
+	const perAddress, room = 45, 900_000
 	size := 0
 	byName := map[string]v1alpha1.PoolStatus{}
 	for _, address := range addresses {
-		size += perAddress + len(address.Holder)
+		size += perAddress + len(address.Address.String()) + len(address.Holder)
 		pool := byName[address.Pool]
 		pool.Name = address.Pool
 		pool.Addresses = append(pool.Addresses, v1alpha1.AddressStatus{

@@ -56,9 +56,8 @@ type IngressSpec struct {
 
 // AddressSource names one address.
 type AddressSource struct {
-	// An IPv4 address, without a prefix length.
-	// +kubebuilder:validation:Format=ipv4
-	Address string `json:"address"`
+	// An IPv4 or IPv6 address, without a prefix length.
+	Address IP `json:"address"`
 }
 
 // WorkloadPlaneSpec says how clients reach workloads.
@@ -68,44 +67,35 @@ type WorkloadPlaneSpec struct {
 }
 
 // VirtualIPPoolSpec is a set of addresses, spread evenly over the nodes that suit it.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.addresses) || has(self.serviceAddresses) && size(self.serviceAddresses) > 0",message="needs addresses or serviceAddresses"
 type VirtualIPPoolSpec struct {
-	// IPv4 addresses, without a prefix length. An address belongs to one pool.
+	// IPv4 and IPv6 addresses, without a prefix length. An address belongs to one pool.
 	// A pool needs these, or serviceAddresses, or both.
 	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:items:Format=ipv4
-	Addresses []string `json:"addresses,omitempty"`
-	// IPv4 addresses to lend to Services of type LoadBalancer: single ones, ranges FIRST-LAST, and CIDRs.
+	Addresses []IP `json:"addresses,omitempty"`
+	// Addresses to lend to Services of type LoadBalancer: single ones, ranges FIRST-LAST, and CIDRs.
 	// Each is held only while it is assigned.
-	ServiceAddresses []string `json:"serviceAddresses,omitempty"`
+	ServiceAddresses []IPRange `json:"serviceAddresses,omitempty"`
 	// Labels that a node must have to hold these addresses.
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 	// Taints that do not keep these addresses off a node.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	// The interface that carries the addresses: a name, or a pattern with *, ? or [0-9]. A node without it is not eligible.
+	// By default each node finds one by itself.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^([\w.@+*?-]|\[\^?(\w(-\w)?)+\])*$`
+	Interface string `json:"interface,omitempty"`
+	// Nodes in order of choice. The first that is eligible and healthy holds every address; if none is, any other node may.
+	// +kubebuilder:validation:MaxItems=64
+	PreferredNodes []NodeName `json:"preferredNodes,omitempty"`
+	// If false, a working address never moves back, neither to even out the pool nor to a preferred node. True by default.
+	Rebalance *bool `json:"rebalance,omitempty"`
+	// Keep all of the pool's addresses on one node.
+	KeepTogether bool `json:"keepTogether,omitempty"`
 	// A check that each node runs; nodes that pass are preferred.
 	// When absent, https://127.0.0.1:443/healthz is checked, but not for serviceAddresses. When empty, nothing is.
 	Healthcheck *HealthcheckSpec `json:"healthcheck,omitempty"`
-}
-
-// HealthcheckSpec is a check that each node runs for itself.
-type HealthcheckSpec struct {
-	// A request that passes on any status below 400. Certificates are not verified and redirects not followed.
-	HTTPGet *HTTPGetSpec `json:"httpGet,omitempty"`
-}
-
-// HTTPGetSpec is the URL of a check.
-type HTTPGetSpec struct {
-	// The address to ask; by default the node's own.
-	// +kubebuilder:validation:Format=ipv4
-	Host string `json:"host,omitempty"`
-	// HTTP or HTTPS.
-	// +kubebuilder:validation:Enum=HTTP;HTTPS
-	// +kubebuilder:default=HTTPS
-	Scheme string `json:"scheme,omitempty"`
-	// The TCP port, from 1 to 65535.
-	// +kubebuilder:default=443
-	Port *int `json:"port,omitempty"`
-	// The path, with an optional query.
-	Path string `json:"path,omitempty"`
 }
 
 // ClusterConfigStatus is what the cluster is serving.
@@ -133,7 +123,6 @@ type ControlPlaneStatus struct {
 // IngressStatus says where the control plane's ingress is reached.
 type IngressStatus struct {
 	// The address in use.
-	// +kubebuilder:validation:Format=ipv4
 	IP string `json:"ip,omitempty"`
 	// The URL in use.
 	Endpoint string `json:"endpoint,omitempty"`
