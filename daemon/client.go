@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 	"syscall"
@@ -43,6 +45,12 @@ func (c Client) Drain(ctx context.Context, force bool) (Status, error) {
 // Undrain undoes Drain.
 func (c Client) Undrain(ctx context.Context) (Status, error) {
 	return request[Status](ctx, c, http.MethodPost, pathUndrain)
+}
+
+// Move returns once the node holds the address, or fails with the reason why it cannot. An empty node undoes a move.
+func (c Client) Move(ctx context.Context, address netip.Addr, node string) error {
+	_, err := request[struct{}](ctx, c, http.MethodPost, pathMove+"?"+url.Values{"address": {address.String()}, "node": {node}}.Encode())
+	return err
 }
 
 // Release returns once the daemon has handed over or removed every address. The daemon then exits.

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -41,7 +42,7 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 	}
 	for _, w := range status.Warnings {
 		level := doctor.Problem
-		if slices.Contains([]vip.WarningCode{WarningStoreDamaged, WarningStoreNewer, WarningControllerBlocked, vip.WarnSideCopy}, w.Code) {
+		if slices.Contains([]vip.WarningCode{WarningStoreDamaged, WarningStoreNewer, WarningControllerBlocked, WarningPreferredUnknown, vip.WarnSideCopy}, w.Code) {
 			level = doctor.Warning // already dealt with, no harm to the addresses, or judged by a check below
 		}
 		report.Add(level, string(w.Code), "%s", w.Message)
@@ -61,7 +62,7 @@ func examineSetup(ctx context.Context, options Options, notRunning error) ([]Fin
 	report.Add(doctor.Warning, "daemon", "%v", notRunning)
 	report.Capabilities()
 	bind := netip.AddrPortFrom(options.BindAddress, options.GossipPort)
-	report.Ports(ctx, bind, options.MetricsListen)
+	report.Ports(ctx, bind, options.MetricsListen, options.DNSListen)
 	if options.KeyFile != "" {
 		if _, err := parseKeyFile(options.KeyFile, follow.File{Path: options.KeyFile, Limit: maxKeyFileSize}.Read()); err != nil {
 			report.Add(doctor.Problem, string(WarningKeyMissing), "%v", err)
@@ -85,18 +86,23 @@ func examineSetup(ctx context.Context, options Options, notRunning error) ([]Fin
 	}
 	report.Host(addresses, options.ARPArbiter)
 
+	report.Peers(ctx, bind, examineJoin(ctx, options, &report), nil, nil)
+	return report, nil
+}
+
+// examineJoin returns the seeds that a daemon would try.
+func examineJoin(ctx context.Context, options Options, report *doctor.Report) []netip.AddrPort {
 	hosts, _ := parseJoin(options.Join, options.GossipPort) // validated
-	var seeds []netip.AddrPort
-	for _, host := range hosts {
-		if host.name != "" {
+	for i := range hosts {
+		if host := &hosts[i]; host.name != "" {
 			if host.addresses, host.err = lookUp(ctx, host.name); host.err != nil {
 				report.Add(doctor.Problem, string(WarningJoinUnresolved), "--join: %v; correct the name, or give the peer's address", host.err)
 			}
 		}
-		for _, address := range host.addresses {
-			seeds = append(seeds, netip.AddrPortFrom(address, host.port))
-		}
 	}
-	report.Peers(ctx, bind, seeds, nil, nil)
-	return report, nil
+	own := cmp.Or(familyOf(options.BindAddress), commonFamily(hosts))
+	for _, w := range familyWarnings(own, hosts) {
+		report.Add(doctor.Problem, string(w.Code), "%s", w.Message)
+	}
+	return own.endpoints(hosts)
 }

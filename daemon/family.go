@@ -31,6 +31,18 @@ func (f family) has(address netip.Addr) bool {
 	return address.IsValid() && (f == anyFamily || f == familyOf(address))
 }
 
+// endpoints returns where the hosts listen in this family.
+func (f family) endpoints(hosts []peerHost) (endpoints []netip.AddrPort) {
+	for _, host := range hosts {
+		for _, address := range host.addresses {
+			if f.has(address) {
+				endpoints = append(endpoints, netip.AddrPortFrom(address, host.port))
+			}
+		}
+	}
+	return endpoints
+}
+
 // commonFamily is the one in which most hosts have an address, and IPv4 in a tie. Every node comes to the same answer.
 func commonFamily(hosts []peerHost) family {
 	count := map[family]int{}
@@ -59,10 +71,9 @@ func (s *session) gossipFamily() family {
 	return familyOf(s.storedPeers[0].Addr())
 }
 
-func (s *session) familyWarnings() []vip.Warning {
-	own := familyOf(s.binding.address)
+func familyWarnings(own family, hosts []peerHost) []vip.Warning {
 	var apart []string
-	for _, host := range s.peerHosts() {
+	for _, host := range hosts {
 		if !slices.ContainsFunc(host.addresses, func(a netip.Addr) bool { return own.has(a) || a.IsLoopback() }) && len(host.addresses) > 0 {
 			apart = append(apart, host.String())
 		}

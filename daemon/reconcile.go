@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -90,7 +89,7 @@ func (s *session) planPools() *vip.Config {
 		return nil
 	}
 	node := s.node
-	node.IP = cmp.Or(s.binding.address, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	node.IP = s.binding.address
 	node.Drain = s.drain().annotation()
 	previous := s.targets()
 	var again time.Time

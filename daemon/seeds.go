@@ -136,20 +136,16 @@ func (s *session) seeds() []netip.AddrPort { return s.seedsOf(familyOf(s.binding
 
 // seedsOf lets stored peers stand in until the Nodes, or the names in --join, are known.
 func (s *session) seedsOf(wanted family) []netip.AddrPort {
-	var seeds []netip.AddrPort
-	for _, host := range s.peerHosts() {
-		for _, address := range host.addresses {
-			seeds = append(seeds, netip.AddrPortFrom(address, host.port))
-		}
-	}
+	seeds := wanted.endpoints(s.peerHosts())
 	complete := s.cluster.Nodes != nil
 	if s.options.fileMode() {
 		complete = len(s.join) > 0 && !slices.ContainsFunc(s.join, func(host peerHost) bool { return len(host.addresses) == 0 })
 	}
-	if !complete {
-		seeds = append(seeds, s.storedPeers...)
+	for _, peer := range s.storedPeers {
+		if !complete && wanted.has(peer.Addr()) {
+			seeds = append(seeds, peer)
+		}
 	}
-	seeds = slices.DeleteFunc(seeds, func(seed netip.AddrPort) bool { return !wanted.has(seed.Addr()) })
 	slices.SortFunc(seeds, netip.AddrPort.Compare)
 	return slices.Compact(seeds)
 }

@@ -46,6 +46,11 @@ func newValidateCommand() *cobra.Command {
 			if n := len(document.Problems); n > 0 {
 				return fmt.Errorf("%s has %s", name, count(n, "problem"))
 			}
+			for _, remark := range document.Remarks {
+				if err := printLine(cmd.ErrOrStderr(), "Valid as a file, but Kubernetes would refuse it: %s", remark); err != nil {
+					return err
+				}
+			}
 			return printLine(cmd.OutOrStdout(), "%s is valid: %s in %s", name, count(len(document.Addresses()), "address"), count(len(document.Pools), "pool"))
 		},
 	}

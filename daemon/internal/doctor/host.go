@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"net/netip"
@@ -39,6 +40,7 @@ func (r *Report) Host(addresses []vip.AddressStatus, arbiter bool) {
 		return
 	}
 	used := r.routes(addresses, own, links)
+	r.ipv6(addresses, own)
 	r.ipvs(links)
 	if arbiter {
 		r.proxyARP(addresses, used)
@@ -61,7 +63,7 @@ func (r *Report) routes(addresses []vip.AddressStatus, own hostnet.Addresses, li
 	var unroutable []netip.Addr
 	for _, a := range addresses {
 		if candidates := own.OnLink(a.Address); len(candidates) > 0 {
-			name := links[candidates[0]]
+			name := cmp.Or(a.Interface, links[candidates[0]])
 			onLink[name] = append(onLink[name], a.Address)
 		} else if a.Interface != "" { // while it is held, its route points at lo
 			offLink[a.Interface] = append(offLink[a.Interface], a.Address)
@@ -78,10 +80,10 @@ func (r *Report) routes(addresses []vip.AddressStatus, own hostnet.Addresses, li
 	for _, link := range slices.Sorted(maps.Keys(offLink)) {
 		used = append(used, link)
 		r.Add(Warning, "routes", "on no network of this node, and routed through %s: %s. This node serves there only if no matching node "+
-			"is on that network; check that clients or their router send ARP for it on that link", link, prose.Some(offLink[link]))
-		if setting(link, "rp_filter") == 1 {
+			"is on that network; check that clients or their router ask for it on that link", link, prose.Some(offLink[link]))
+		if ipv4 := slices.DeleteFunc(offLink[link], netip.Addr.Is6); len(ipv4) > 0 && setting(link, "rp_filter") == 1 {
 			r.Add(Warning, "rp-filter", "strict rp_filter on %s drops packets for %s from clients that this node has no route to through it; "+
-				"add a route to the clients' network, or set net.ipv4.conf.%s.rp_filter=2", link, prose.Some(offLink[link]), link)
+				"add a route to the clients' network, or set net.ipv4.conf.%s.rp_filter=2", link, prose.Some(ipv4), link)
 		}
 	}
 	if len(unroutable) > 0 {
@@ -89,6 +91,15 @@ func (r *Report) routes(addresses []vip.AddressStatus, own hostnet.Addresses, li
 	}
 	slices.Sort(used)
 	return slices.Compact(used)
+}
+
+// ipv6 names the usual cause of what routes can only call a missing route.
+func (r *Report) ipv6(addresses []vip.AddressStatus, own hostnet.Addresses) {
+	i := slices.IndexFunc(addresses, func(a vip.AddressStatus) bool { return a.Address.Is6() })
+	if i >= 0 && !slices.ContainsFunc(own, func(a hostnet.Address) bool { return a.Prefix.Addr().Is6() && !a.Prefix.Addr().IsLoopback() }) {
+		r.Add(Warning, "ipv6", "%s is an IPv6 address, but this node has none beyond its links; "+
+			"give it one, and check that net.ipv6.conf.INTERFACE.disable_ipv6 is 0", addresses[i].Address)
+	}
 }
 
 func (r *Report) ipvs(links map[int]string) {
@@ -105,7 +116,7 @@ func (r *Report) ipvs(links map[int]string) {
 
 // proxyARP sends nothing: a router that answers for everybody shows as the user of the addresses.
 func (r *Report) proxyARP(addresses []vip.AddressStatus, links []string) {
-	const remedy = "turn proxy ARP off there, or run every daemon with --arp-arbiter=false"
+	const remedy = "turn proxy ARP or proxy NDP off there, or run every daemon with --arp-arbiter=false"
 	before := len(*r)
 	for _, link := range links {
 		if setting(link, "proxy_arp") != 0 || setting(link, "proxy_arp_pvlan") != 0 {
@@ -115,12 +126,12 @@ func (r *Report) proxyARP(addresses []vip.AddressStatus, links []string) {
 	for _, router := range routers() {
 		var answered []netip.Addr
 		for _, a := range addresses {
-			if a.State == vip.StateInUse && strings.Contains(a.Detail, router.HardwareAddr.String()) {
+			if a.State == vip.StateInUse && a.Address.Is4() == (router.IP.To4() != nil) && strings.Contains(a.Detail, router.HardwareAddr.String()) {
 				answered = append(answered, a.Address)
 			}
 		}
 		if len(answered) > 0 {
-			r.Add(Problem, "proxy-arp", "the router %s (%s) answers ARP for %s; %s", router.IP, router.HardwareAddr, prose.Some(answered), remedy)
+			r.Add(Problem, "proxy-arp", "the router %s (%s) answers for %s; %s", router.IP, router.HardwareAddr, prose.Some(answered), remedy)
 		}
 	}
 	if len(*r) == before {
@@ -131,8 +142,8 @@ func (r *Report) proxyARP(addresses []vip.AddressStatus, links []string) {
 // routers returns the gateways whose MAC the kernel knows.
 func routers() []netlink.Neigh {
 	// A partial list only makes the check less keen.
-	routes, _ := netlink.RouteList(nil, netlink.FAMILY_V4)
-	neighbours, _ := netlink.NeighList(0, netlink.FAMILY_V4)
+	routes, _ := netlink.RouteList(nil, netlink.FAMILY_ALL)
+	neighbours, _ := netlink.NeighList(0, netlink.FAMILY_ALL)
 	return slices.DeleteFunc(neighbours, func(n netlink.Neigh) bool {
 		return len(n.HardwareAddr) == 0 || !slices.ContainsFunc(routes, func(route netlink.Route) bool { return route.Gw.Equal(n.IP) })
 	})
@@ -141,10 +152,12 @@ func routers() []netlink.Neigh {
 // nodeAddress finds a virtual IP in the place where kubelet and CNI plug-ins look for the node's address.
 func (r *Report) nodeAddress(addresses []vip.AddressStatus, own hostnet.Addresses, links map[int]string) {
 	before := len(*r)
-	seen := map[int]bool{}
+	seen := map[[2]int]bool{} // by link and family
 	for _, a := range own {
-		ip, first := a.Prefix.Addr(), !seen[a.Link]
-		seen[a.Link] = true
+		ip := a.Prefix.Addr()
+		list := [2]int{a.Link, ip.BitLen()}
+		first := !seen[list]
+		seen[list] = true
 		if first && links[a.Link] != "kube-ipvs0" && !own.Owns(ip) && slices.ContainsFunc(addresses, func(s vip.AddressStatus) bool { return s.Address == ip }) {
 			r.Add(Warning, "node-address", "the virtual IP %s is listed first on %s, so kubelet or the CNI may take it for the node's address; "+
 				"set kubelet's --node-ip, and have the CNI use the Node's InternalIP", ip, links[a.Link])

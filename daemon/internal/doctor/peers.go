@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -19,26 +20,32 @@ import (
 
 const dialTimeout = 2 * time.Second
 
-// Ports checks that a daemon could listen. The gossip address may lack its IP, and metrics may be empty.
-func (r *Report) Ports(ctx context.Context, gossip netip.AddrPort, metrics string) {
+// Ports checks that a daemon could listen. The gossip address may lack its IP, and the others may be empty.
+func (r *Report) Ports(ctx context.Context, gossip netip.AddrPort, metrics, dns string) {
 	address := netip.AddrPortFrom(cmp.Or(gossip.Addr(), netip.IPv4Unspecified()), gossip.Port()).String()
 	before := len(*r)
-	var config net.ListenConfig
-	if conn, err := config.ListenPacket(ctx, "udp", address); err != nil {
-		r.Add(Problem, "ports", "%v; free it, or set --gossip-port on every node, or correct --bind-address", err)
-	} else {
-		_ = conn.Close()
-	}
-	tryTCP := func(address, remedy string) {
-		if listener, err := config.Listen(ctx, "tcp", address); err != nil {
-			r.Add(Problem, "ports", "%v; free it, or %s", err, remedy)
-		} else {
-			_ = listener.Close()
+	for _, port := range []struct {
+		address, remedy string
+		udp             bool
+	}{
+		{address, "set --gossip-port on every node, or correct --bind-address", true},
+		{metrics, "change --metrics-listen", false},
+		{dns, "change --dns-listen", true},
+	} {
+		try := func(socket io.Closer, err error) {
+			if err != nil {
+				r.Add(Problem, "ports", "%v; free it, or %s", err, port.remedy)
+			} else {
+				_ = socket.Close()
+			}
 		}
-	}
-	tryTCP(address, "set --gossip-port on every node, or correct --bind-address")
-	if metrics != "" {
-		tryTCP(metrics, "change --metrics-listen")
+		var config net.ListenConfig
+		if port.address != "" && port.udp {
+			try(config.ListenPacket(ctx, "udp", port.address))
+		}
+		if port.address != "" {
+			try(config.Listen(ctx, "tcp", port.address))
+		}
 	}
 	if len(*r) == before {
 		r.Add(OK, "ports", "%s is free for gossip, UDP and TCP", address)
