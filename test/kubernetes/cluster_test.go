@@ -67,9 +67,11 @@ func upstream(t *testing.T, name string) string {
 func originalCRD(t *testing.T) string { return upstream(t, "crd-clusterconfigs.yaml") }
 
 // newCluster installs the manifest, and starts no daemon. An empty crd installs none.
-func newCluster(t *testing.T, crd string) *cluster {
+func newCluster(t *testing.T, crd string) *cluster { return newClusterWith(t, lab.IPv4, crd) }
+
+func newClusterWith(t *testing.T, stack lab.Stack, crd string) *cluster {
 	t.Parallel()
-	l := lab.New(t)
+	l := lab.NewWith(t, stack)
 	c := &cluster{Lab: l, t: t, nodes: l.AddNodes(3), client: l.AddHost("client"), auditLog: filepath.Join(l.Dir, "audit.log")}
 	c.api = l.StartKubernetes("--audit-policy-file", l.WriteFile("audit.yaml", auditPolicy), "--audit-log-path", c.auditLog)
 	if crd != "" {
@@ -195,7 +197,7 @@ func (c *cluster) ready() error { return c.condition("Ready", "True", "Ready")()
 func (c *cluster) ingressIs(addr netip.Addr) func() error {
 	return func() error {
 		object, err := c.object("main")
-		want := v1alpha1.IngressStatus{IP: addr.String(), Endpoint: "https://" + addr.String() + ":8443"}
+		want := v1alpha1.IngressStatus{IP: addr.String(), Endpoint: "https://" + netip.AddrPortFrom(addr, 8443).String()}
 		if got := object.Status.ControlPlane.Ingress; err == nil && got != want {
 			return fmt.Errorf("the ingress is %+v, want %+v", got, want)
 		}
@@ -229,7 +231,8 @@ func (c *cluster) statusMatchesKernels() error {
 func (c *cluster) answer(url string, addrs ...netip.Addr) func() error {
 	return func() error {
 		for _, addr := range addrs {
-			body, err := c.client.Get(fmt.Sprintf(url, addr))
+			host := strings.TrimSuffix(netip.AddrPortFrom(addr, 0).String(), ":0") // IPv6 needs brackets
+			body, err := c.client.Get(fmt.Sprintf(url, host))
 			if err != nil {
 				return err
 			}

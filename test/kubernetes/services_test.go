@@ -117,17 +117,23 @@ func (b balancing) refuses(name, reason, text string, keeps ...netip.Addr) func(
 // endpoints writes a Service's slice: a ready endpoint on each node given, and one that is not ready on the others.
 func (b balancing) endpoints(name string, ready ...*lab.Host) {
 	b.t.Helper()
+	b.endpointsIn("IPv4", name, ready...)
+}
+
+func (b balancing) endpointsIn(family, service string, ready ...*lab.Host) {
+	b.t.Helper()
 	type object = map[string]any
+	name, pod := service+"-"+strings.ToLower(family), map[string]string{"IPv4": "10.244.%d.2", "IPv6": "fd00:244::1%d"}[family]
 	var endpoints []object
 	for i, node := range b.nodes {
 		endpoints = append(endpoints, object{
-			"addresses": []string{fmt.Sprintf("10.244.%d.2", i)}, "nodeName": node.Name, "conditions": object{"ready": slices.Contains(ready, node)},
+			"addresses": []string{fmt.Sprintf(pod, i)}, "nodeName": node.Name, "conditions": object{"ready": slices.Contains(ready, node)},
 		})
 	}
 	const path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/"
 	slice := object{
-		"metadata":    object{"name": name, "labels": object{"kubernetes.io/service-name": name}},
-		"addressType": "IPv4", "endpoints": endpoints,
+		"metadata":    object{"name": name, "labels": object{"kubernetes.io/service-name": service}},
+		"addressType": family, "endpoints": endpoints,
 	}
 	if b.api.Get(path+name, nil) != nil {
 		b.must(b.api.Request(http.MethodPost, path, slice, nil))
