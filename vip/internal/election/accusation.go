@@ -29,7 +29,8 @@ func (m *Machine) accuse(w *watch) {
 // reviewAccusations keeps probing the accused, whose first answer clears them.
 func (m *Machine) reviewAccusations() {
 	m.accusations = slices.DeleteFunc(m.accusations, func(a *accusation) bool {
-		void := !a.member.present && !a.member.vouched || m.memberByMAC[a.MAC] != a.member || a.link.hearing == CutOff || !a.link.Up
+		void := !a.member.present && !a.member.vouched || a.member.linkWith(a.LinkID) == nil || m.memberByMAC[a.MAC] != a.member ||
+			a.link.hearing == CutOff || !a.link.Up
 		if void || m.wake.due(m.now, a.until) {
 			m.profileStale = true
 			return true
@@ -40,5 +41,26 @@ func (m *Machine) reviewAccusations() {
 			m.transmit(urgent, &alarmClock{}, Probe, a.link, a.MAC, a.Addr)
 		}
 		return false
+	})
+}
+
+func (p *member) linkWith(id LinkID) *LinkReport {
+	for i := range p.profile.Links {
+		if l := &p.profile.Links[i]; l.id() == id {
+			return l
+		}
+	}
+	return nil
+}
+
+// disputes reports whether p accuses a link that does not yet count as unreachable.
+func (m *Machine) disputes(p *member) bool {
+	return slices.ContainsFunc(p.profile.Unreached, func(id LinkID) bool {
+		accused := m.memberByMAC[id.MAC]
+		if accused == nil {
+			return true
+		}
+		l := accused.linkWith(id)
+		return l == nil || l.Up && !m.unreachable(l)
 	})
 }

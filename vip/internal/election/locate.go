@@ -48,7 +48,7 @@ func (m *Machine) locateAll() (calm bool) {
 	calm = m.settled
 	for _, p := range m.members {
 		p.total = 0
-		calm = calm && (!p.present || p.vouched && p.profile.Version == m.config.Version && len(p.profile.Unreached) == 0)
+		calm = calm && (!p.present || p.vouched && p.profile.Version == m.config.Version && !m.disputes(p))
 	}
 	for _, w := range m.watches {
 		w.slots, w.eager = w.slots[:0], false

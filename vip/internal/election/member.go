@@ -128,8 +128,10 @@ func (m *Machine) setPresent(p *member, present bool) {
 	p.silent, m.arrivalAt = false, m.now
 	m.decide(Decision{Verb: PeerFound, Peer: p.name})
 	if p.lostAt != 0 {
-		// While we were apart it may have drawn clients to itself.
+		// While we were apart, either may have drawn the other's clients to itself.
 		m.recheckAll()
+		p.reunitedAt = m.now
+		m.askNow(p)
 	}
 }
 

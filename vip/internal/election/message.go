@@ -54,6 +54,8 @@ type Message struct {
 	Suspect string       `cbor:"13,keyasint,omitempty"`
 	Config  *Document    `cbor:"14,keyasint,omitempty"`
 	Move    *MoveRequest `cbor:"15,keyasint,omitempty"`
+	// Reunion says that the sender had lost the receiver, which may not have noticed.
+	Reunion bool `cbor:"16,keyasint,omitempty"`
 }
 
 // MoveRequest pins the bundle of Addr to a member, or without one unpins it.

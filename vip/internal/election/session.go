@@ -47,6 +47,8 @@ type session struct {
 	acked       uint64
 	answered    bool
 	confirmedAt Time
+	// reunitedAt is when it was found again. It is told so until it answers.
+	reunitedAt Time
 	// awaited means that an offer waits for its answer.
 	awaited bool
 	asking  bool
@@ -175,7 +177,7 @@ func (m *Machine) dispatch(p *member, msg *Message, path Path) {
 		m.acknowledge(p, msg, path == Fallback)
 	case KindAck:
 		p.acked, p.answered, p.suspected, p.tries = msg.Acked, true, false, 0
-		p.asking, p.confirmedAt = p.acked != m.rev, msg.Clock
+		p.asking, p.confirmedAt = p.acked != m.rev || msg.Clock < p.reunitedAt, msg.Clock
 		if p.awaited {
 			p.awaited = false
 			m.slotWake.set(m.now)
@@ -190,6 +192,9 @@ func (m *Machine) dispatch(p *member, msg *Message, path Path) {
 	case KindMove:
 		m.moveRequested(*msg.Move)
 	case kindCount:
+	}
+	if msg.Reunion {
+		m.recheckAll()
 	}
 	if p.answered && p.hasReport {
 		m.setPresent(p, p.profile.Phase != Left)
@@ -261,7 +266,7 @@ func (m *Machine) question(p *member) {
 		return
 	}
 	msg := m.message(p, KindPing)
-	msg.Clock = m.now
+	msg.Clock, msg.Reunion = m.now, p.confirmedAt < p.reunitedAt
 	if p.acked != m.rev {
 		msg.Kind, msg.Report = KindReport, m.report
 	}

@@ -139,12 +139,12 @@ func (c *client) hear(w *world, from *node, addr netip.Addr) {
 }
 
 // splitNoticed reports whether a node off the client's side has a way to know it, given no gateway:
-// it misses a peer that is out of earshot, or none of those that could answer in addr's family does.
+// it misses a peer that is out of earshot, or none of those that could answer in addr's family does. One that left is not missed.
 func (w *world) splitNoticed(n *node, addr netip.Addr) bool {
 	known, present := n.machine.Peers()
 	witnesses, answering := 0, 0
 	for _, peer := range w.nodes {
-		if !slices.Contains(known, peer.addr) {
+		if !slices.Contains(known, peer.addr) || peer.leaving {
 			continue
 		}
 		inEarshot := hearEachOther(n, peer)

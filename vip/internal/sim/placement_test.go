@@ -174,3 +174,15 @@ func TestMoveIsRefused(t *testing.T) {
 		w.expectOutcome(asker.move(virtualIP(1), "n04"), election.MoveUnknownAddress)
 	})
 }
+
+func TestOneDeadLinkDoesNotStopRebalancing(t *testing.T) {
+	story(t, shape{nodes: 4, pools: []int{4}, separateControl: true, rules: rules{preferred: []string{"n00"}}}, func(w *world) {
+		w.expectOutcome(w.nodes[0].move(virtualIP(0), "n03"), election.MoveDone)
+		mute(w, w.nodes[3])
+		w.run(5 * time.Second)
+		w.nodes[0].setHealth(election.Unhealthy)
+		w.run(time.Second)
+		w.nodes[0].setHealth(election.Healthy)
+		w.await(defaults.RebalanceDelay+time.Second, w.allOn(w.nodes[0]))
+	})
+}
