@@ -149,7 +149,8 @@ func (m *Machine) setProfile(p *member, profile Profile) {
 	if reflect.DeepEqual(p.profile, profile) {
 		return
 	}
-	if profile.linkFaults() < p.profile.linkFaults() {
+	// An IPv6 link that is down is not listed at all.
+	if profile.linkFaults() < p.profile.linkFaults() || len(p.profile.Pools) > 0 && len(profile.Links) > len(p.profile.Links) {
 		// Clients behind the mended fault may have missed announcements.
 		m.recheckAll()
 	}
