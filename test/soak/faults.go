@@ -42,7 +42,7 @@ var faults = []fault{
 	{name: "delete the addresses of", longest: time.Second, harmless: true, inject: deleteAddresses},
 	{name: "check refuses", longest: 5 * time.Second, inject: failCheck((*lab.Server).Refuse)},
 	{name: "check hangs", longest: 6 * time.Second, inject: failCheck((*lab.Server).Hang)},
-	{name: "add and remove an address beside", longest: 4 * time.Second, inject: edit},
+	{name: "add and remove addresses beside", longest: 4 * time.Second, inject: edit},
 }
 
 // strike is a fault on a node. The next one follows after lasts, and the next repair after after.
@@ -121,6 +121,6 @@ func failCheck(fail func(*lab.Server)) func(*soak, *lab.Host) func() {
 }
 
 func edit(s *soak, _ *lab.Host) func() {
-	s.cluster.SetConfig(s.config(s.spare))
+	s.cluster.SetConfig(s.config(s.spare...))
 	return func() { s.cluster.SetConfig(s.config()) }
 }

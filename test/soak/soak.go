@@ -37,17 +37,21 @@ type soak struct {
 	streams map[netip.Addr]*lab.Stream
 
 	plain, checked []netip.Addr
-	// spare joins the plain pool and leaves it again.
-	spare netip.Addr
+	// spare, one of each family, join the plain pool and leave it again.
+	spare []netip.Addr
 }
 
 func newSoak(t lab.TB, seed uint64) *soak {
-	l := lab.New(t)
-	addrs := l.LAN.VIPs(13)
+	l := lab.NewWith(t, lab.DualStack)
+	// The families alternate, so that each pool has both.
+	var addrs []netip.Addr
+	for i := range 7 {
+		addrs = append(addrs, l.LAN.VIP(i), l.LAN.V6.VIP(i))
+	}
 	s := &soak{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), lab: l, client: l.AddHost("client"),
 		servers: map[*lab.Host]*lab.Server{}, streams: map[netip.Addr]*lab.Stream{},
-		plain: addrs[:7], checked: addrs[7:12], spare: addrs[12],
+		plain: addrs[:7], checked: addrs[7:12], spare: addrs[12:],
 	}
 	hosts := l.AddNodes(nodes)
 	for _, h := range hosts {
@@ -105,6 +109,7 @@ func (s *soak) round(plan []strike) {
 	if events := watcher.Events(); len(events) > settled {
 		s.t.Fatalf("a change without a cause: %s", events[settled])
 	}
+	lab.Must(s.t, watcher.NeverTentative())
 	for _, overlap := range watcher.Overlaps() {
 		if unexcused(overlap, excuses) > longestRepair {
 			s.t.Fatalf("two holders for too long: %s", overlap)
@@ -168,7 +173,8 @@ func (s *soak) converged() error {
 		}
 	}
 	for _, check := range []func() error{
-		s.lab.HeldBy(s.spare), s.lab.Spread(s.plain, s.cluster.Hosts...), s.lab.Spread(s.checked, s.cluster.Hosts...), s.cluster.Settled,
+		s.lab.HeldBy(s.spare[0]), s.lab.HeldBy(s.spare[1]),
+		s.lab.Spread(s.plain, s.cluster.Hosts...), s.lab.Spread(s.checked, s.cluster.Hosts...), s.cluster.Settled,
 	} {
 		if err := check(); err != nil {
 			return err
@@ -177,7 +183,7 @@ func (s *soak) converged() error {
 	return nil
 }
 
-// pointed checks that the client's ARP cache names each address's holder.
+// pointed checks that the client's neighbour cache names each address's holder.
 func (s *soak) pointed() error {
 	placement := s.lab.Placement()
 	for addr := range s.streams {
