@@ -21,6 +21,7 @@ const (
 	pathHistory = "/v1/history"
 	pathDrain   = "/v1/drain"
 	pathUndrain = "/v1/undrain"
+	pathMove    = "/v1/move"
 	pathRelease = "/v1/release"
 	pathLive    = "/v1/live"
 	pathReady   = "/v1/ready"
@@ -103,6 +104,9 @@ func (s *session) apiHandler() http.Handler {
 		return s.startDrain(r.Context(), r.URL.Query().Get("force") == "true")
 	}))
 	mux.Handle("POST "+pathUndrain, statusAfter(func(r *http.Request) error { return s.setDrain(r.Context(), store.Drain{}) }))
+	mux.Handle("POST "+pathMove, answer(func(r *http.Request) (struct{}, error) {
+		return struct{}{}, s.move(r.Context(), r.URL.Query().Get("address"), r.URL.Query().Get("node"))
+	}))
 	mux.Handle("POST "+pathRelease, answer(func(r *http.Request) (struct{}, error) { return struct{}{}, s.releaseAll(r.Context()) }))
 	return mux
 }
@@ -131,6 +135,10 @@ func (p *process) probeHandler() *http.ServeMux {
 		if role == roleStarting {
 			err = errors.New("not ready: starting, or waiting for the running daemon to yield")
 		}
+		// The DaemonSet controller can lose its minReadySeconds timer, and only a change to a pod then wakes it.
+		if limit := p.options.DormantReady; role == roleDormant && limit > 0 && time.Since(p.started)-time.Duration(p.dormantAt.Load()) > limit {
+			err = fmt.Errorf("not ready: replaced by a daemon that has been running for over %s", limit)
+		}
 		return role, err
 	}))
 	return mux
@@ -141,7 +149,7 @@ type role string
 const (
 	roleStarting role = "starting"
 	roleActive   role = "active"
-	// A dormant daemon counts as ready: Kubernetes deletes an old pod that is not, and it could not resume.
+	// A dormant daemon counts as ready at first: Kubernetes deletes an old pod that is not, and it could not resume.
 	roleDormant  role = "dormant"
 	roleStopping role = "stopping"
 )

@@ -40,6 +40,8 @@ type process struct {
 
 	session atomic.Pointer[session] // nil unless active
 	dormant atomic.Bool
+	// dormantAt is when it last went dormant, as the time since it started.
+	dormantAt atomic.Int64
 	// stragglers may outlive their session, so that a slow API server, resolver or disk cannot delay a successor.
 	stragglers sync.WaitGroup
 
@@ -156,7 +158,9 @@ func (p *process) takeTurn(ctx context.Context, turn *succession.Turn) (replaced
 }
 
 func (p *process) goDormant() {
-	if !p.dormant.Swap(true) {
+	if !p.dormant.Load() {
+		p.dormantAt.Store(int64(time.Since(p.started)))
+		p.dormant.Store(true)
 		p.log.Info("dormant", "reason", "a newer daemon is active; this one resumes if it goes away")
 		time.AfterFunc(time.Second, debug.FreeOSMemory)
 	}

@@ -174,6 +174,7 @@ func (m *metrics) collectStatus(status Status, emit func(*prometheus.Desc, prome
 	}
 	emit(m.configConfirmed, gauge, truth[status.Config.Confirmed])
 	emit(m.drained, gauge, truth[status.Drain.Drained()])
+	collectPeers(status.Peers, emit)
 	emit(m.build, gauge, 1, status.Version)
 	emit(m.conflicts, counter, float64(status.Counters.Conflicts))
 	emit(m.restored, counter, float64(status.Counters.Restored))

@@ -45,6 +45,8 @@ type Options struct {
 	AccessDomain        string
 	NooBaaNamespaces    []string
 	DNSListen           string
+	ClusterID           string
+	PeerGrace           time.Duration
 
 	NodeName    string
 	ClusterName string
@@ -64,6 +66,8 @@ type Options struct {
 	MetricsListen string
 	Replace       bool
 	Instance      string
+	// DormantReady is how long a dormant process counts as ready. Zero means for ever.
+	DormantReady time.Duration
 
 	// Version is the release, for status and metrics.
 	Version string
@@ -98,6 +102,8 @@ func (o Options) validate() error {
 		return fmt.Errorf("--bind-address %s: must be one of this node's own addresses, and in IPv6 neither link-local nor mapped", bind)
 	case o.GossipPort == 0:
 		return errors.New("--gossip-port 0: must be between 1 and 65535")
+	case o.DormantReady < 0:
+		return fmt.Errorf("--dormant-ready %s: must not be negative", o.DormantReady)
 	case o.StateDir == "":
 		return errors.New("--state-dir must not be empty")
 	case o.Socket == "":
@@ -136,6 +142,14 @@ func (o Options) validateWorkloads() error {
 		if len(validation.IsDNS1123Label(name)) > 0 {
 			return fmt.Errorf("--noobaa-namespaces: %q is not a valid name for a namespace", name)
 		}
+	}
+	switch err := controller.CheckClusterID(o.ClusterID); {
+	case o.PeerGrace < 0:
+		return fmt.Errorf("--peer-grace %s: must not be negative", o.PeerGrace)
+	case o.ClusterID != "" && err != nil:
+		return fmt.Errorf("--cluster-id %q: %w", o.ClusterID, err)
+	case o.ClusterID != "" && o.fileMode():
+		return errors.New("--cluster-id and --config exclude each other: a cluster set is made of Kubernetes clusters")
 	}
 	invalid := func(label string) bool { return len(validation.IsDNS1123Label(label)) > 0 }
 	if domain := o.accessDomain(); slices.Contains(o.Controllers, controller.AccessBinding) &&

@@ -39,6 +39,7 @@ func (s *session) workloads() controller.Workloads {
 	return controller.Workloads{
 		Controllers: s.options.Controllers, DefaultLoadBalancer: s.options.DefaultLoadBalancer,
 		AccessDomain: s.options.accessDomain(), DNS: s.options.DNSListen != "", NooBaaNamespaces: s.options.NooBaaNamespaces,
+		ClusterID: s.options.ClusterID, PeerGrace: s.options.PeerGrace,
 		Admit: s.admitControllers, Paused: s.inSafeMode,
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"holdfast.dev/holdfast/controller"
+	"holdfast.dev/holdfast/controller/clusterconfig"
 	"holdfast.dev/holdfast/healthcheck"
 	"holdfast.dev/holdfast/vip"
 )
@@ -27,6 +29,9 @@ type Status struct {
 	Members   []vip.Member        `json:"members"`
 	Warnings  []vip.Warning       `json:"warnings"`
 	Counters  vip.Counters        `json:"counters"`
+	// ClusterID and Peers describe the cluster set.
+	ClusterID string            `json:"clusterID,omitempty"`
+	Peers     []controller.Peer `json:"peers"`
 }
 
 // ConfigSource is where the config in force came from.
@@ -93,7 +98,8 @@ func describeVersion(v vip.Version) string {
 // status may be called from any goroutine but the loop.
 func (s *session) status(ctx context.Context) (Status, error) {
 	var status Status
-	if err := s.inspect(ctx, func() { status = s.ownStatus() }); err != nil {
+	var document clusterconfig.Document
+	if err := s.inspect(ctx, func() { status, document = s.ownStatus(), s.document }); err != nil {
 		return Status{}, err
 	}
 	view, err := s.keeperStatus(ctx)
@@ -105,6 +111,13 @@ func (s *session) status(ctx context.Context) (Status, error) {
 		status.Counters = view.Counters
 	case !errors.Is(err, errWaiting):
 		return Status{}, err
+	}
+	if s.options.fileMode() { // there are no Nodes, so the members are all that is known of the cluster
+		var names []string
+		for _, member := range status.Members {
+			names = append(names, member.Name)
+		}
+		status.Warnings = append(status.Warnings, preferredWarnings(document, names)...)
 	}
 	return status, nil
 }
@@ -124,6 +137,7 @@ func (s *session) ownStatus() Status {
 		Warnings:  append([]vip.Warning{}, s.warnings...),
 		Counters:  vip.Counters{Dropped: map[vip.DropCause]uint64{}},
 	}
+	status.ClusterID, status.Peers = s.options.ClusterID, s.peers()
 	if s.source != SourceNone {
 		status.Config.Applied = s.state.Config.Applied
 	}

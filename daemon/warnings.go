@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"holdfast.dev/holdfast/controller/clusterconfig"
 	"holdfast.dev/holdfast/daemon/internal/store"
 	"holdfast.dev/holdfast/healthcheck"
 	"holdfast.dev/holdfast/vip"
@@ -15,6 +16,7 @@ const (
 	WarningConfigUnusable     vip.WarningCode = "config-unusable"
 	WarningConfigInvalid      vip.WarningCode = "config-invalid"
 	WarningConfigMissing      vip.WarningCode = "config-missing"
+	WarningPreferredUnknown   vip.WarningCode = "preferred-unknown"
 	WarningAPIUnavailable     vip.WarningCode = "api-unavailable"
 	WarningNodeUnknown        vip.WarningCode = "node-unknown"
 	WarningKeyUnusable        vip.WarningCode = "key-unusable"
@@ -41,7 +43,7 @@ func warning(code vip.WarningCode, format string, arguments ...any) vip.Warning 
 
 // refreshWarnings logs each warning when it appears, and each code when it clears.
 func (s *session) refreshWarnings() {
-	warnings := slices.Concat(s.configWarnings(), s.peeringWarnings(), s.checkWarnings(), s.storeWarnings(), s.controllerWarnings())
+	warnings := slices.Concat(s.configWarnings(), s.peeringWarnings(), s.checkWarnings(), s.storeWarnings(), s.controllerWarnings(), s.clusterSetWarnings())
 	present := map[vip.WarningCode]bool{}
 	for _, w := range warnings {
 		present[w.Code] = true
@@ -81,6 +83,17 @@ func (s *session) configWarnings() (warnings []vip.Warning) {
 	if len(problems) > maxProblems {
 		warnings = append(warnings, warning(WarningConfigInvalid, "%d more problems; `holdfast validate` lists them all", len(problems)-maxProblems))
 	}
+	if s.cluster.Nodes != nil {
+		warnings = append(warnings, preferredWarnings(s.document, clusterconfig.Names(s.cluster.Nodes))...)
+	}
+	return warnings
+}
+
+func preferredWarnings(document clusterconfig.Document, nodes []string) (warnings []vip.Warning) {
+	lines := document.UnknownPreferred(nodes)
+	for _, line := range lines[:min(maxProblems, len(lines))] {
+		warnings = append(warnings, warning(WarningPreferredUnknown, "%s; correct the name, or add the node", line))
+	}
 	return warnings
 }
 
@@ -107,16 +120,19 @@ func (s *session) peeringWarnings() (warnings []vip.Warning) {
 			warnings = append(warnings, warning(WarningJoinUnresolved, "--join: %v; correct the name, or give the peer's address", host.err))
 		}
 	}
-	return append(warnings, s.familyWarnings()...)
+	return append(warnings, familyWarnings(familyOf(s.binding.address), s.peerHosts())...)
 }
 
 // checkWarnings leaves out the implicit check, which fails on every node of a cluster without that ingress.
 func (s *session) checkWarnings() (warnings []vip.Warning) {
 	for _, plan := range s.plan {
 		if result := s.checker.Result(plan.Check); result.Verdict == healthcheck.Unhealthy && !plan.Implicit && !plan.Local && plan.Pool.Fit != vip.Excluded {
+			effect := "holds its addresses only while no node passes"
+			if plan.Pool.HealthRequired {
+				effect = "holds none of its addresses, since the check is required"
+			}
 			warnings = append(warnings, warning(WarningCheckFailing,
-				"pool %q: %s fails on this node, which holds its addresses only while no node passes; repair the service or the pool's healthcheck",
-				plan.Pool.Name, plan.Check))
+				"pool %q: %s fails on this node, which %s; repair the service or the pool's healthcheck", plan.Pool.Name, plan.Check, effect))
 		}
 	}
 	return warnings

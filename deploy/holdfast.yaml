@@ -11,6 +11,18 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
 
 ---
+# Source: holdfast/templates/peers.yaml
+# What `holdfast peer invite` gives to another cluster.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: holdfast-peer
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
 # Source: holdfast/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -75,6 +87,36 @@ rules:
   - apiGroups: [noobaa.io]
     resources: [noobaas/status]
     verbs: [patch]
+  # The controller mcs.
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceexports]
+    verbs: [list, watch]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceimports]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceexports/status, serviceimports/status]
+    verbs: [patch]
+  # The controller kubeslice. It patches an export's label, and removes KubeSlice's finalizer.
+  - apiGroups: [networking.kubeslice.io]
+    resources: [serviceexports]
+    verbs: [list, watch, patch]
+  - apiGroups: [networking.kubeslice.io]
+    resources: [serviceexports/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Both of those import services.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -95,6 +137,26 @@ subjects:
   - kind: ServiceAccount
     name: holdfast
     namespace: "holdfast-system"
+---
+# Source: holdfast/templates/peers.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: holdfast-peer
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # Each export is published as a ConfigMap here.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  # It has the cluster's id, and shows that Holdfast is at work.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [holdfast]
+    verbs: [get]
 ---
 # Source: holdfast/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -126,6 +188,14 @@ rules:
     resources: [daemonsets]
     resourceNames: [holdfast]
     verbs: [list, watch]
+  # The peers' kubeconfigs. Kubernetes cannot limit a right to a label.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  # What the peers read of each export.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 # Source: holdfast/templates/rbac.yaml
 # The Events of a cluster-scoped object live in the default namespace.
@@ -141,6 +211,25 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+---
+# Source: holdfast/templates/peers.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: holdfast-peer
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: holdfast-peer
+subjects:
+  - kind: ServiceAccount
+    name: holdfast-peer
+    namespace: "holdfast-system"
+
 ---
 # Source: holdfast/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -248,7 +337,7 @@ spec:
             - --replace
             - --daemonset=holdfast
             - --metrics-listen=:7949
-            - --controllers=accessbinding,loadbalancer,noobaa
+            - --controllers=accessbinding,kubeslice,loadbalancer,mcs,noobaa
             - --access-domain=access.internal
             - --noobaa-namespaces=noobaa
             - --dns-listen=:7953
@@ -259,6 +348,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: HOLDFAST_INSTANCE
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            - name: HOLDFAST_DORMANT_READY
+              value: 15s
             - name: HOLDFAST_PROBE_SOCKET
               value: /run/probe/probe.sock
           # Probes ask this pod's own process, and never the API server.

@@ -47,8 +47,8 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newRunCommand(), newStatusCommand(), newHistoryCommand(), newDoctorCommand(),
-		newDrainCommand(), newUndrainCommand(), newReleaseCommand(), newProbeCommand(),
-		newValidateCommand(), newKeygenCommand(), newVersionCommand(),
+		newDrainCommand(), newUndrainCommand(), newMoveCommand(), newReleaseCommand(), newProbeCommand(),
+		newPeerCommand(), newValidateCommand(), newKeygenCommand(), newVersionCommand(),
 	)
 	return root
 }

@@ -113,7 +113,7 @@ func TestDocsListWhatTheCodeHas(t *testing.T) {
 
 func TestDocsListEveryFlagAndItsDefault(t *testing.T) {
 	run, others := map[string]string{}, map[string]string{}
-	for _, cmd := range newRootCommand().Commands() {
+	for _, cmd := range append(newRootCommand().Commands(), newPeerCommand().Commands()...) {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			name, value := "--"+flag.Name, strings.Trim(flag.DefValue, "[]")
 			switch {

@@ -53,6 +53,8 @@ func addDaemonFlags(cmd *cobra.Command, o *daemon.Options) {
 	flags.BoolVar(&o.DefaultLoadBalancer, "default-load-balancer", false, "also serve LoadBalancer Services that name no class")
 	flags.StringVar(&o.AccessDomain, "access-domain", daemon.DefaultAccessDomain, "`domain` of the AccessBindings' names")
 	flags.StringSliceVar(&o.NooBaaNamespaces, "noobaa-namespaces", []string{daemon.DefaultNooBaaNamespace}, "namespaces in which NooBaas are served, as `name,...`")
+	flags.StringVar(&o.ClusterID, "cluster-id", "", "this cluster's `id` in its cluster set; ServiceExports need one")
+	flags.DurationVar(&o.PeerGrace, "peer-grace", daemon.DefaultPeerGrace, "how long the endpoints of another cluster stay once it is lost")
 	flags.StringVar(&o.DNSListen, "dns-listen", "", "answer DNS queries at `host:port`, over UDP and TCP; off unless set")
 	flags.StringVar(&o.NodeName, "node-name", strings.ToLower(hostname), "this node's `name`")
 	flags.StringToStringVar(&o.NodeLabels, "node-labels", nil, "this node's labels as `k=v,...`, with --config")
@@ -71,6 +73,7 @@ func addDaemonFlags(cmd *cobra.Command, o *daemon.Options) {
 	flags.StringVar(&o.MetricsListen, "metrics-listen", "", "serve Prometheus metrics at `host:port`; off unless set")
 	flags.BoolVar(&o.Replace, "replace", false, "take over from a daemon on the same --state-dir, without moving an address")
 	flags.StringVar(&o.Instance, "instance", "", "`ID` that survives a restart, such as the pod's UID; an instance never replaces a later one")
+	flags.DurationVar(&o.DormantReady, "dormant-ready", 0, "how long a replaced process still passes holdfast probe ready; 0 means for ever")
 	flags.StringVar(&o.ProbeSocket, "probe-socket", "", "`path` of a socket of this process alone, for holdfast probe")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagFilename("config", "yaml", "yml", "json"), cmd.MarkFlagDirname("state-dir")))
 }

@@ -24,6 +24,9 @@ func statusPage(status daemon.Status, now time.Time, all bool) *page {
 	} else {
 		p.row("Gossip:", "off")
 	}
+	if status.ClusterID != "" {
+		p.row("Cluster:", status.ClusterID)
+	}
 	if status.Drain.Drained() {
 		p.row("Drained:", describeDrain(status.Drain))
 	}
@@ -49,6 +52,7 @@ func statusPage(status daemon.Status, now time.Time, all bool) *page {
 		address, _ := member.Address.MarshalText() // it cannot fail, and is empty for no address
 		p.row(member.Name, string(address), string(member.State), strconv.Itoa(member.Holds))
 	}
+	addPeers(p, status.Peers, now)
 	if len(status.Warnings) > 0 {
 		p.line("")
 		addWarnings(p, status.Warnings)
@@ -118,6 +122,13 @@ func addAddresses(p *page, status daemon.Status, now time.Time, all bool) {
 		if row.State != vip.StateHeld {
 			holder, why = "("+string(row.State)+")", row.Detail
 		}
+		switch row.MovedTo {
+		case "":
+		case row.Holder:
+			holder += " (by `holdfast move`)"
+		default:
+			holder += " (moving to " + row.MovedTo + ")"
+		}
 		p.row(address, row.Pool, holder, ago(now, row.Since), why, row.Successor, describeStanding(row.AddressStatus, status.Node))
 	}
 	if grouped {
@@ -129,7 +140,7 @@ func addressRows(addresses []vip.AddressStatus, grouped bool) []addressRow {
 	var rows []addressRow
 	alike := map[vip.AddressStatus]int{} // an address's traits, and its row
 	for _, a := range addresses {
-		traits := vip.AddressStatus{Pool: a.Pool, State: a.State, Holder: a.Holder, Reason: a.Reason, Interface: a.Interface, Eligible: a.Eligible}
+		traits := vip.AddressStatus{Pool: a.Pool, State: a.State, Holder: a.Holder, MovedTo: a.MovedTo, Reason: a.Reason, Interface: a.Interface, Eligible: a.Eligible}
 		i, found := alike[traits]
 		if !found || !grouped {
 			alike[traits] = len(rows)

@@ -22,6 +22,12 @@ controllers:
   # Its Services get their addresses from the one above.
   accessbinding: true
   noobaa: true
+  # The ServiceExports of the Multi-Cluster Services API and of KubeSlice. Both need a clusterID.
+  mcs: true
+  kubeslice: true
+
+# This cluster's name in its cluster set: a DNS label, or two joined by a dot. No two clusters may share one.
+clusterID: ""
 
 # Also serves LoadBalancer Services that name no class. Leave it off beside another load balancer.
 defaultLoadBalancer: false
@@ -62,7 +68,7 @@ metrics:
   labels: {}
 
 rollout:
-  # How many nodes are upgraded at once. With more, Kubernetes may stall at the last ones; see docs/install.md.
+  # How many nodes are upgraded at once. With more, the last ones may take half a minute longer; see docs/install.md.
   maxSurge: 1
   # How long a new pod must stay ready before the old one, which could still resume, is deleted.
   minReadySeconds: 10

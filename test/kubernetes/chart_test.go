@@ -82,7 +82,7 @@ func TestChartValues(t *testing.T) {
 			t.Errorf("the rendered chart lacks %s", want)
 		}
 	}
-	for values, want := range map[string]string{"imgae.tag=x": "imgae", "metrics.port=70000": "port", "rollout.maxSurge=0": "maxSurge", "flags.controllers=noobaa": "flags.controllers"} {
+	for values, want := range map[string]string{"imgae.tag=x": "imgae", "clusterID=East": "clusterID", "metrics.port=70000": "port", "rollout.maxSurge=0": "maxSurge", "flags.controllers=noobaa": "flags.controllers"} {
 		if out, err := render(values); err == nil || !strings.Contains(out, want) {
 			t.Errorf("--set %s: %v, %.200s", values, err, out)
 		}
@@ -91,17 +91,21 @@ func TestChartValues(t *testing.T) {
 
 func TestChartSwitchesControllersOffWithTheirRights(t *testing.T) {
 	t.Parallel()
+	const noExports = "controllers.mcs=false,controllers.kubeslice=false,"
 	for _, test := range []struct {
 		values     string
 		has, lacks []string
 	}{
 		{"installCRDs=true", []string{
-			"--controllers=accessbinding,loadbalancer,noobaa", "--dns-listen=:7953", "name: holdfast-dns", "namespace: noobaa", "name: accessbindings.devops.go17",
+			"--controllers=accessbinding,kubeslice,loadbalancer,mcs,noobaa", "--dns-listen=:7953", "name: holdfast-dns", "namespace: noobaa", "name: accessbindings.devops.go17",
 		}, []string{"--default-load-balancer", "containerPort:"}},
-		{"controllers.accessbinding=false,defaultLoadBalancer=true", []string{"--controllers=loadbalancer,noobaa", "--default-load-balancer"},
-			[]string{"devops.go17", "[deployments]", "--dns-listen", "holdfast-dns"}},
+		{noExports + "controllers.accessbinding=false,defaultLoadBalancer=true", []string{"--controllers=loadbalancer,noobaa", "--default-load-balancer"},
+			[]string{"devops.go17", "[deployments]", "--dns-listen", "holdfast-dns", "serviceexports", "holdfast-peer", "configmaps", "--cluster-id"}},
+		{"controllers.accessbinding=false,controllers.kubeslice=false,clusterID=east.eu",
+			[]string{"--cluster-id=east.eu", "--dns-listen", "name: holdfast-peer", "name: serviceimports.multicluster.x-k8s.io"}, []string{"kubeslice.io", "[pods"}},
+		{"controllers.mcs=false", []string{"name: holdfast-peer", "name: serviceexports.networking.kubeslice.io"}, []string{"multicluster.x-k8s.io"}},
 		{"controllers.noobaa=false", []string{"services/status"}, []string{"noobaa.io", "statefulsets", "kind: Namespace"}},
-		{"controllers.noobaa=false,controllers.accessbinding=false,controllers.loadbalancer=false,installCRDs=false",
+		{noExports + "controllers.noobaa=false,controllers.accessbinding=false,controllers.loadbalancer=false,installCRDs=false",
 			[]string{"--controllers=\n"}, []string{"[services", "endpointslices", "[pods"}},
 		{"noobaa.namespaces={one,two}", []string{"--noobaa-namespaces=one,two", "namespace: one", `name: "two"`}, []string{"namespace: noobaa"}},
 	} {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,8 @@ import (
 	"holdfast.dev/holdfast/controller/internal/export/offer"
 	"holdfast.dev/holdfast/controller/internal/frame"
 )
+
+const refusalMemory = 10 * time.Minute
 
 // derivedName is the one that the controller of mcs-api gives, which other tools may expect.
 func derivedName(id offer.ID) string {
@@ -82,15 +85,31 @@ func (t *term) importService(ctx context.Context, id offer.ID, r *Result) (err e
 	if !wanted {
 		return nil
 	}
+	single := len(r.Service.Families) == 1
+	if r.Unsupported = single && t.lacks(r.Service.Families[0]); r.Unsupported {
+		return nil
+	}
 	r.Derived, err = frame.Services.Apply(ctx, t.env, Owner(id), derivedService(id, &r.Service.Terms), live)
-	if r.Unsupported = refusesFamily(err); r.Unsupported {
+	if r.Unsupported = single && refusesFamily(err); r.Unsupported {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.refused[r.Service.Families[0]] = time.Now()
 		return nil // no retry would mend it
 	}
 	return err
 }
 
+// lacks reports whether the API server has lately refused a family. Only an attempt can tell which it has.
+func (t *term) lacks(family corev1.IPFamily) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.refused[family]) < refusalMemory
+}
+
 func refusesFamily(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	return ok && apierrors.IsInvalid(err) && status.ErrStatus.Details != nil &&
-		slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool { return strings.HasPrefix(c.Field, "spec.ipFamilies") })
+		slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool {
+			return strings.HasPrefix(c.Field, "spec.ipFamilies") && strings.Contains(c.Message, "not configured")
+		})
 }

@@ -75,7 +75,8 @@ func (r Result) Events() []frame.Event {
 // Lasting tells an error that a user must hear of from one that a retry is likely to mend.
 func Lasting(err error) bool {
 	return errors.Is(err, frame.ErrForeign) || errors.Is(err, errUnfit) || apierrors.IsInvalid(err) || apierrors.IsForbidden(err) ||
-		apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+		apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		apierrors.IsInternalError(err) // such as a full range of cluster IPs
 }
 
 var errUnfit = errors.New("the service cannot be offered")

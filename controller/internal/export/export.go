@@ -9,6 +9,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -79,10 +80,15 @@ type term struct {
 	mu sync.Mutex
 	// offered has each service that has an offer in any cluster, by namespace.
 	offered map[string]map[offer.ID]bool
+	// refused says when a derived Service of a family last was.
+	refused map[corev1.IPFamily]time.Time
 }
 
 func (o Options) lead(ctx context.Context, env *frame.Env) error {
-	t := &term{Options: o, env: env, engines: map[offer.Front]*Engine{}, offered: map[string]map[offer.ID]bool{}}
+	t := &term{
+		Options: o, env: env, engines: map[offer.Front]*Engine{},
+		offered: map[string]map[offer.ID]bool{}, refused: map[corev1.IPFamily]time.Time{},
+	}
 	for _, front := range o.Fronts {
 		t.engines[front.Name] = &Engine{Env: env, Queue: frame.NewQueue(ctx, env), ClusterID: o.ClusterID, term: t, front: front.Name}
 	}

@@ -31,7 +31,19 @@ helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- end }}
 
+{{- define "holdfast.peerMetadata" -}}
+name: holdfast-peer
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "holdfast.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* Not empty if either kind of ServiceExport is served. */}}
+{{- define "holdfast.exports" -}}
+{{- if or .Values.controllers.mcs .Values.controllers.kubeslice }}true{{ end }}
+{{- end }}
+
 {{/* Not empty if there are names to answer for. */}}
 {{- define "holdfast.dns" -}}
-{{- if and .Values.dns.enabled .Values.controllers.accessbinding }}true{{ end }}
+{{- if and .Values.dns.enabled (or .Values.controllers.accessbinding (include "holdfast.exports" .)) }}true{{ end }}
 {{- end }}

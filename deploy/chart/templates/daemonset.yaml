@@ -67,6 +67,9 @@ spec:
             {{- if .Values.defaultLoadBalancer }}
             - --default-load-balancer
             {{- end }}
+            {{- with .Values.clusterID }}
+            - --cluster-id={{ . }}
+            {{- end }}
             - --access-domain={{ .Values.accessDomain }}
             - --noobaa-namespaces={{ join "," .Values.noobaa.namespaces }}
             {{- if include "holdfast.dns" . }}
@@ -85,6 +88,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: HOLDFAST_INSTANCE
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            - name: HOLDFAST_DORMANT_READY
+              value: {{ add .Values.rollout.minReadySeconds 5 }}s
             - name: HOLDFAST_PROBE_SOCKET
               value: /run/probe/probe.sock
             {{- with .Values.apiServer.host }}

@@ -62,7 +62,43 @@ rules:
     resources: [noobaas/status]
     verbs: [patch]
   {{- end }}
-  {{- if or $on.loadbalancer $on.accessbinding $on.noobaa }}
+  {{- if $on.mcs }}
+  # The controller mcs.
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceexports]
+    verbs: [list, watch]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceimports]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceexports/status, serviceimports/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if $on.kubeslice }}
+  # The controller kubeslice. It patches an export's label, and removes KubeSlice's finalizer.
+  - apiGroups: [networking.kubeslice.io]
+    resources: [serviceexports]
+    verbs: [list, watch, patch]
+  - apiGroups: [networking.kubeslice.io]
+    resources: [serviceexports/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if include "holdfast.exports" . }}
+  # Both of those import services.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
+  {{- if or $on.loadbalancer $on.accessbinding $on.noobaa $on.mcs $on.kubeslice }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -105,6 +141,16 @@ rules:
     resources: [daemonsets]
     resourceNames: [holdfast]
     verbs: [list, watch]
+  {{- if include "holdfast.exports" . }}
+  # The peers' kubeconfigs. Kubernetes cannot limit a right to a label.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  # What the peers read of each export.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -15,6 +15,8 @@ import (
 	"holdfast.dev/holdfast/controller/internal/frame"
 )
 
+const firstReading = 15 * time.Second
+
 // Hooks hear of changes to the peers' offers. Neither may block.
 type Hooks struct {
 	OnOffer func(offer.ID)
@@ -173,17 +175,24 @@ func (t *Term) choose(secrets []*corev1.Secret) map[string]*corev1.Secret {
 }
 
 // newPeer goes on with a grace period that the last holder began, or else begins one.
+// However short that is, a peer that was not known to be lost gets the time for a first reading.
 func (t *Term) newPeer(id string) *peer {
-	p := &peer{Status: Status{ID: id, State: Connecting, Since: now(), Expires: t.graceEnd()}, stop: func() {}}
+	p := &peer{Status: Status{ID: id, State: Connecting, Since: now(), Expires: now().Add(max(t.set.options.Grace, firstReading))}, stop: func() {}}
 	for _, last := range t.inherited {
-		if last.ID == id && !last.Expires.IsZero() && !last.Expires.After(p.Expires) {
-			p.Status = last
+		if last.ID == id && !last.Expires.IsZero() && last.State != Connecting {
+			p.Status, p.Expires = last, t.graceEnd(last.Expires)
 		}
 	}
 	return p
 }
 
-func (t *Term) graceEnd() time.Time { return now().Add(t.set.options.Grace) }
+// graceEnd is the end of a grace period that begins now, unless one that has begun ends sooner.
+func (t *Term) graceEnd(begun time.Time) time.Time {
+	if end := now().Add(t.set.options.Grace); begun.IsZero() || end.Before(begun) {
+		return end
+	}
+	return begun
+}
 
 // now is as JSON gives it back.
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
@@ -224,8 +233,8 @@ func (t *Term) setState(p *peer, state State, message string) {
 	}
 	if p.State, p.Message = state, message; p.Followed() {
 		p.Expires, p.expired = time.Time{}, false
-	} else if p.Expires.IsZero() {
-		p.Expires = t.graceEnd()
+	} else {
+		p.Expires = t.graceEnd(p.Expires)
 	}
 	t.queue.Add(frame.Key{})
 }
