@@ -107,6 +107,8 @@ func TestDeafHolderIsReplaced(t *testing.T) {
 		s := newScene(t, l)
 		undo := s.holder.Legs[0].Deafen()
 		successor := s.takenOver()
+		// Until it has noticed, it ranks as one that kept hearing the link, and the lower MAC would win.
+		s.daemon().WaitWarning(vip.WarnLinkUnreachable)
 		undo()
 		s.servedBy(successor)
 	})

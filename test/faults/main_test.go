@@ -17,7 +17,8 @@ import (
 	"holdfast.dev/holdfast/vip"
 )
 
-func TestMain(m *testing.M) { lab.MainParallel(m, 40) }
+// More labs at once would keep daemons waiting for the kernel's one lock on links and addresses.
+func TestMain(m *testing.M) { lab.MainParallel(m, 24) }
 
 // quietTime is many times what a failover takes, so a move that was going to happen has.
 const quietTime = 2500 * time.Millisecond
