@@ -129,6 +129,9 @@ func (s *session) run(ctx context.Context) (cause, err error) {
 	stopHelpers()
 
 	s.state.History, s.state.Deaths = s.history.list(), store.Deaths{}
+	if errors.Is(cause, vip.ErrDetach) && err == nil {
+		s.state.Memory.Setbacks = 0 // giving way to another process is a planned stop
+	}
 	if s.released && s.cluster.Uninstalling {
 		s.state = store.State{History: s.state.History} // a later install starts afresh
 	}

@@ -19,8 +19,11 @@ func testRollout(s *site) {
 	if s.status(s.cluster.Nodes[0]).Version == nextTag {
 		s.Fatal("the next version runs already")
 	}
+	s.waitAvailable()
+	// The DaemonSet controller's timer for this pod makes it drop the one for the first new pod.
+	s.replacePod(s.cluster.Nodes[1])
+	s.waitServing(s.usual())
 	intact := s.openConnections(s.usual())
-	s.waitControllerIdle()
 	traffic := s.startTraffic(s.usual())
 
 	s.helmUpgrade("--set=image.tag=" + nextTag)
@@ -42,23 +45,10 @@ func testRollout(s *site) {
 	s.must(s.audit.nothingRefused())
 }
 
-// waitControllerIdle outwaits the DaemonSet controller's timer for pods that have lately turned ready.
-// It keeps only its earliest timer, so it would otherwise never look at the first new pod again.
-func (s *site) waitControllerIdle() {
+// waitAvailable outwaits minReadySeconds. Kubernetes replaces younger pods all at once, whatever maxSurge says.
+func (s *site) waitAvailable() {
 	s.Helper()
-	minReady, err := time.ParseDuration(s.kubectl("get", "daemonset", "holdfast", "--output=jsonpath={.spec.minReadySeconds}s"))
-	s.must(err)
-	s.eventually(func() error {
-		pods, err := s.pods()
-		for _, pod := range pods {
-			for _, c := range pod.Status.Conditions {
-				if c.Type == corev1.PodReady && time.Since(c.LastTransitionTime.Time) < 2*minReady+time.Second {
-					return fmt.Errorf("%s turned ready at %s", pod.Name, c.LastTransitionTime)
-				}
-			}
-		}
-		return err
-	})
+	s.kubectl("rollout", "status", "daemonset/holdfast", "--timeout="+lab.Patience.String())
 }
 
 func runs(pod corev1.Pod, tag string) bool {
@@ -85,6 +75,7 @@ func (s *site) allRun(tag string) error {
 
 func testCrashLoop(s *site) {
 	s.install()
+	s.waitAvailable()
 	intact := s.openConnections(s.usual())
 	traffic, same := s.startTraffic(s.usual()), s.sameProcesses(s.cluster.Nodes)
 	started := map[string]time.Time{}

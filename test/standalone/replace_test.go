@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -248,4 +249,45 @@ func TestResumeOutwaitsABusyPort(t *testing.T) {
 	n.WaitLog("cannot resume yet")
 	must(t, lingering.Close())
 	waitActive(n.Daemon)
+}
+
+func TestDormantReadyRunsOut(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	first := l.NewCluster(l.AddNodes(1), lab.PoolConfig(l.LAN.VIP(0)), "--dormant-ready=3s").Daemons[0]
+	old := replace(t, first, "old")
+	client := daemon.Client{Socket: probeSocket(old, "old")}
+	for range 2 { // the time counts afresh after it has resumed
+		start := time.Now()
+		successor := replace(t, first, "new")
+		lab.Eventually(t, func() error {
+			if role, err := client.Ready(t.Context()); err == nil || !strings.Contains(err.Error(), "replaced by") {
+				return errors.Join(fmt.Errorf("the old daemon is %q", role), err)
+			}
+			return nil
+		})
+		if took := time.Since(start); took < 3*time.Second {
+			t.Errorf("it was ready for only %s", took)
+		}
+		contains(t, cli(t, old, "probe", "live", "--probe-socket", client.Socket), "dormant")
+		successor.Kill()
+		waitRole(t, old, "old", "active")
+	}
+}
+
+func TestReplacementIsNoSetback(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	c := l.StartCluster(2, lab.PoolConfig(l.LAN.VIP(0)), "--rebalance-delay=1h")
+	first := c.On(c.Except(l.WaitHolder(l.LAN.VIP(0)))[0])
+	for _, instance := range []string{"second", "third"} {
+		successor := replace(t, first, instance)
+		lab.Eventually(t, func() error {
+			page := cli(t, successor, "status")
+			if !strings.Contains(page, "gets its share in 59m") {
+				return fmt.Errorf("want a wait of one delay, got:\n%s", page)
+			}
+			return nil
+		})
+	}
 }
