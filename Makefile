@@ -52,8 +52,10 @@ tools: ## Fetch etcd, kube-apiserver, kubectl, Helm and Prometheus into .tools, 
 
 lint: check-generated ## Run go vet and golangci-lint, and check the generated files
 	go vet ./...
+	go vet -C test/conformance ./...
 	@.ci/tools golangci-lint
 	GOLANGCI_LINT_CACHE=$(TOOLS)/lint-cache $(TOOLS)/bin/golangci-lint run
+	cd test/conformance && GOLANGCI_LINT_CACHE=$(TOOLS)/lint-cache $(TOOLS)/bin/golangci-lint run
 	cd deploy/image && GOLANGCI_LINT_CACHE=$(TOOLS)/lint-cache $(TOOLS)/bin/golangci-lint run
 
 check-generated:

@@ -42,7 +42,7 @@ func TestCluster(t *testing.T) {
 		passed := t.Run(step.name, func(current *testing.T) {
 			s.T = current
 			defer func() { s.T = t }()
-			defer s.explainFailure()
+			defer explainFailure(current, s.cluster)
 			step.run(s)
 		})
 		if !passed {
@@ -117,21 +117,21 @@ func (s *site) wantText(what, text string, parts ...string) {
 	}
 }
 
-func (s *site) explainFailure() {
-	if !s.Failed() {
+func explainFailure(t *testing.T, c *cluster.Cluster) {
+	if !t.Failed() {
 		return
 	}
 	for _, what := range [][]string{{"nodes,daemonsets,pods", "--output=wide"}, {"events", "--field-selector=type=Warning"}} {
-		out, err := s.cluster.TryKubectl("", append([]string{"get", "--all-namespaces", "--request-timeout=5s"}, what...)...)
+		out, err := c.TryKubectl("", append([]string{"get", "--all-namespaces", "--request-timeout=5s"}, what...)...)
 		if err != nil {
 			out = err.Error()
 		}
-		s.Logf("%s:\n%s", what[0], out)
+		t.Logf("%s:\n%s", what[0], out)
 	}
-	for _, n := range s.cluster.Nodes {
+	for _, n := range c.Nodes {
 		for file, text := range n.PodLogs(namespace) {
 			lines := strings.Split(text, "\n")
-			s.Logf("%s on %s:\n%s", file, n, strings.Join(lines[max(0, len(lines)-40):], "\n"))
+			t.Logf("%s on %s:\n%s", file, n, strings.Join(lines[max(0, len(lines)-40):], "\n"))
 		}
 	}
 }
