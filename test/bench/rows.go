@@ -17,7 +17,7 @@ var (
 )
 
 func allRows(s settings) []row {
-	return slices.Concat(deathRows(), plannedRows(s), checkRows(), daemonRows(), ipv6Rows(), returnRows(), enduranceRows(s), scaleRows(s), serviceRows(s))
+	return slices.Concat(deathRows(), plannedRows(s), checkRows(), daemonRows(), ipv6Rows(), returnRows(), enduranceRows(s), scaleRows(s), serviceRows(s), exportRows(s))
 }
 
 // facing puts the programs, by default all three, before a fault.
