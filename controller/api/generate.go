@@ -8,4 +8,4 @@ package api
 // The types of the Multi-Cluster Services API are those of mcs-api, whose descriptions are left out.
 //go:generate controller-gen crd:maxDescLen=0 paths=sigs.k8s.io/mcs-api/pkg/apis/... output:crd:dir=../../deploy/crds
 //go:generate controller-gen crd:maxDescLen=0 paths=sigs.k8s.io/mcs-api/pkg/apis/... output:crd:dir=../../deploy/chart/definitions
-//go:generate go run ./internal/finishcrds ../../deploy/crds ../../deploy/chart/definitions
+//go:generate go run ./internal/finishcrds

@@ -98,10 +98,10 @@ func TestChartSwitchesControllersOffWithTheirRights(t *testing.T) {
 	}{
 		{"installCRDs=true", []string{
 			"--controllers=accessbinding,kubeslice,loadbalancer,mcs,noobaa", "--dns-listen=:7953", "name: holdfast-dns", "namespace: noobaa", "name: accessbindings.devops.go17",
-		}, []string{"--default-load-balancer", "containerPort:"}},
+		}, []string{"--default-load-balancer", "containerPort: "}},
 		{noExports + "controllers.accessbinding=false,defaultLoadBalancer=true", []string{"--controllers=loadbalancer,noobaa", "--default-load-balancer"},
 			[]string{"devops.go17", "[deployments]", "--dns-listen", "holdfast-dns", "serviceexports", "holdfast-peer", "configmaps", "--cluster-id"}},
-		{"controllers.accessbinding=false,controllers.kubeslice=false,clusterID=east.eu",
+		{"controllers.accessbinding=false,controllers.noobaa=false,controllers.kubeslice=false,clusterID=east.eu",
 			[]string{"--cluster-id=east.eu", "--dns-listen", "name: holdfast-peer", "name: serviceimports.multicluster.x-k8s.io"}, []string{"kubeslice.io", "[pods"}},
 		{"controllers.mcs=false", []string{"name: holdfast-peer", "name: serviceexports.networking.kubeslice.io"}, []string{"multicluster.x-k8s.io"}},
 		{"controllers.noobaa=false", []string{"services/status"}, []string{"noobaa.io", "statefulsets", "kind: Namespace"}},

@@ -21,7 +21,8 @@ type Engine struct {
 	Env *frame.Env
 	// Queue takes a service's namespace and name.
 	Queue *frame.Queue
-	// ClusterID is empty if the cluster has none. Nothing may be offered then.
+	// ClusterID is empty if the cluster has none. Nothing may be offered then, and an export that
+	// has a status is left alone: another implementation may be serving it.
 	ClusterID string
 
 	term  *term
@@ -48,9 +49,9 @@ func (e *Engine) ID(key frame.Key) offer.ID {
 
 // Result is what Sync achieved.
 type Result struct {
-	// Published says that the offer was written just now, and Omitted is how many endpoints it had no room for.
-	Published bool
-	Omitted   int
+	// Changed says that the offer was written or withdrawn just now, and Omitted is how many endpoints it had no room for.
+	Changed bool
+	Omitted int
 	// Service is nil unless there is an import.
 	Service *offer.Service
 	// Derived is nil if the service is headless, or if making that Service failed.
@@ -126,7 +127,7 @@ func (e *Engine) Sync(ctx context.Context, key frame.Key, own *offer.Offer, choo
 func (t *term) publish(ctx context.Context, id offer.ID, own *offer.Offer, r *Result) error {
 	live := t.offers.Get(t.Namespace, id.ObjectName())
 	if own == nil {
-		if live == nil {
+		if r.Changed = live != nil; live == nil {
 			return nil
 		}
 		return configMaps.Delete(ctx, t.env, live)
@@ -134,7 +135,7 @@ func (t *term) publish(ctx context.Context, id offer.ID, own *offer.Offer, r *Re
 	var desired *corev1.ConfigMap
 	desired, r.Omitted = own.ConfigMap(t.Namespace)
 	result, err := configMaps.Apply(ctx, t.env, Owner(id), desired, live)
-	r.Published = err == nil && (live == nil || live.ResourceVersion != result.ResourceVersion)
+	r.Changed = err == nil && (live == nil || live.ResourceVersion != result.ResourceVersion)
 	return err
 }
 

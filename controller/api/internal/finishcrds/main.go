@@ -1,4 +1,4 @@
-// Command finishcrds completes the Multi-Cluster Services CRDs in the folders that it is given.
+// Command finishcrds completes the Multi-Cluster Services CRDs. It runs in controller/api.
 // The types of mcs-api have no markers for the status subresource or the columns.
 package main
 
@@ -19,7 +19,7 @@ func column(name, kind, path string) object {
 
 func main() {
 	age := column("Age", "date", ".metadata.creationTimestamp")
-	for _, folder := range os.Args[1:] {
+	for _, folder := range []string{"../../deploy/crds", "../../deploy/chart/definitions"} {
 		for plural, columns := range map[string][]object{
 			"serviceexports": {age},
 			"serviceimports": {column("Type", "string", ".spec.type"), column("IP", "string", ".spec.ips"), age},

@@ -118,9 +118,6 @@ func (l *leader) reconcile(ctx context.Context, key frame.Key) error {
 		l.pods.forget(key)
 		return errors.Join(l.Sync(ctx, key, nil, chooseSlice("")).Err(), l.removeGateway(ctx, key), l.release(ctx, object))
 	}
-	if l.watchPods(); !frame.WaitSynced(ctx, l.pods.view) {
-		return nil
-	}
 	p, gatewayErr := l.plan(ctx, object)
 	if gatewayErr != nil && !export.Lasting(gatewayErr) {
 		return gatewayErr
@@ -132,6 +129,9 @@ func (l *leader) reconcile(ctx context.Context, key frame.Key) error {
 	}
 	if err != nil {
 		p.conclude(api.Error, "Refused", "%v", err)
+	}
+	if l.ClusterID == "" && object.Status.ExportStatus != "" && !result.Changed {
+		return err
 	}
 	if !p.status.IngressGwEnabled && result.PublishErr == nil { // only now that the peers have something else
 		err = errors.Join(err, l.removeGateway(ctx, key))
@@ -159,13 +159,17 @@ func (l *leader) plan(ctx context.Context, object *api.ServiceExport) (*plan, er
 		IngressGwEnabled: object.Spec.IngressEnabled,
 	}}
 	selector, ports, fault := readSpec(object)
-	if fault != nil || l.ClusterID == "" {
-		if l.pods.forget(key); fault != nil {
-			p.conclude(api.Error, fault.reason, "%s", fault.message)
-		} else {
-			p.conclude(api.Pending, "NoClusterID", peers.NoClusterID)
-		}
+	switch {
+	case l.ClusterID == "":
+		p.conclude(api.Pending, "NoClusterID", peers.NoClusterID)
 		return p, nil
+	case fault != nil:
+		l.pods.forget(key)
+		p.conclude(api.Error, fault.reason, "%s", fault.message)
+		return p, nil
+	}
+	if l.watchPods(); !frame.WaitSynced(ctx, l.pods.view) {
+		return nil, ctx.Err()
 	}
 	pods := l.pods.selected(key, selector)
 	var direct []offer.Endpoint
@@ -187,7 +191,7 @@ func (l *leader) report(ctx context.Context, object *api.ServiceExport, p *plan,
 	}
 	updated := object.DeepCopy()
 	updated.Status, updated.Status.LastSync = p.status, object.Status.LastSync
-	changed := result.Published || !reflect.DeepEqual(updated.Status, object.Status)
+	changed := result.Changed || !reflect.DeepEqual(updated.Status, object.Status)
 	if p.offer != nil && result.PublishErr == nil && (changed || object.Status.LastSync == 0) {
 		updated.Status.LastSync = time.Now().Unix()
 	}
@@ -210,7 +214,7 @@ func (l *leader) report(ctx context.Context, object *api.ServiceExport, p *plan,
 
 // release lets an export go that KubeSlice's operator is no longer there to let go.
 func (l *leader) release(ctx context.Context, object *api.ServiceExport) error {
-	if object == nil || !slices.Contains(object.Finalizers, originalFinalizer) {
+	if object == nil || l.ClusterID == "" || !slices.Contains(object.Finalizers, originalFinalizer) {
 		return nil
 	}
 	others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool { return name == originalFinalizer })

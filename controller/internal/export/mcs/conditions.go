@@ -1,6 +1,7 @@
 package mcs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +28,13 @@ func condition[Type, Reason ~string](kind Type, status metav1.ConditionStatus, r
 }
 
 func setConditions(conditions *[]metav1.Condition, generation int64, all ...metav1.Condition) {
+	// The old CRD did not require these two, and the new one refuses a status that has one condition without them.
+	for i := range *conditions {
+		c := &(*conditions)[i]
+		if c.Reason = cmp.Or(c.Reason, "Unspecified"); c.LastTransitionTime.IsZero() {
+			c.LastTransitionTime = metav1.Now()
+		}
+	}
 	for _, c := range all {
 		c.ObservedGeneration = generation
 		meta.SetStatusCondition(conditions, c)
@@ -49,16 +57,21 @@ func validity(key frame.Key, service *corev1.Service) metav1.Condition {
 func readiness(valid metav1.Condition, clusterID string, err error) metav1.Condition {
 	const kind = api.ServiceExportConditionReady
 	switch {
+	case clusterID == "":
+		return condition(kind, no, api.ServiceExportReasonPending, peers.NoClusterID)
 	case valid.Reason == string(api.ServiceExportReasonNoService):
 		return condition(kind, no, api.ServiceExportReasonPending, "%s", valid.Message)
 	case valid.Status == no:
 		return condition(kind, no, api.ServiceExportReasonFailed, "%s", valid.Message)
-	case clusterID == "":
-		return condition(kind, no, api.ServiceExportReasonPending, peers.NoClusterID)
 	case err != nil:
 		return condition(kind, no, api.ServiceExportReasonFailed, "%.1000s", err)
 	}
 	return condition(kind, yes, api.ServiceExportReasonExported, "the Service is offered to the cluster set, from the cluster %s", clusterID)
+}
+
+// servedElsewhere tells another implementation's conditions from those of a cluster without an id.
+func servedElsewhere(conditions []metav1.Condition) bool {
+	return len(conditions) > 0 && !slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Message == peers.NoClusterID })
 }
 
 // aspects are what exports can disagree on.

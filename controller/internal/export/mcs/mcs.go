@@ -128,6 +128,9 @@ func (l *leader) reconcile(ctx context.Context, key frame.Key) error {
 	if err != nil && !export.Lasting(err) {
 		return err
 	}
+	if l.ClusterID == "" && !result.Changed && servedElsewhere(object.Status.Conditions) {
+		return err
+	}
 	updated := object.DeepCopy()
 	setConditions(&updated.Status.Conditions, generation(resource, object), valid, readiness(valid, l.ClusterID, err), conflicts(own, result.Service))
 	return errors.Join(err,
