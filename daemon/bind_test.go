@@ -2,6 +2,8 @@ package daemon
 
 import (
 	"net/netip"
+	"slices"
+	"strings"
 	"testing"
 
 	"holdfast.dev/holdfast/daemon/internal/hostnet"
@@ -44,6 +46,57 @@ func TestChooseBinding(t *testing.T) {
 		facts.defaultRoutes = func() []hostnet.Route { return []hostnet.Route{{Link: 2, Source: virtual}} }
 		if got := facts.choose(); got.address != test.want || got.warning.Code != test.warning {
 			t.Errorf("%s: got %s and %q, want %s and %q", test.name, got.address, got.warning.Code, test.want, test.warning)
+		}
+	}
+}
+
+func TestChooseAnIPv6Binding(t *testing.T) {
+	ip := netip.MustParseAddr
+	own, leased, temporary, virtual, peer, four := ip("fd00::1"), ip("fd01::1"), ip("fd00::abcd"), ip("fd00::100"), ip("fd00::2"), ip("10.0.0.1")
+	slaac := hostnet.Addresses{
+		{Prefix: netip.PrefixFrom(virtual, 128), Link: 2, Deprecated: true},
+		{Prefix: netip.PrefixFrom(temporary, 64), Link: 2, Temporary: true},
+		{Prefix: netip.PrefixFrom(own, 64), Link: 2},
+	}
+	dual := append(slices.Clone(slaac), hostnet.Address{Prefix: netip.PrefixFrom(four, 24), Link: 2})
+	for name, test := range map[string]struct {
+		facts bindFacts
+		want  netip.Addr
+	}{
+		"neither virtual nor temporary": {bindFacts{host: slaac}, own},
+		"a lease from DHCPv6":           {bindFacts{host: hostnet.Addresses{slaac[0], {Prefix: netip.PrefixFrom(leased, 128), Link: 2}}}, leased},
+		"IPv4 first, without peers":     {bindFacts{host: dual}, four},
+		"the peers' family":             {bindFacts{host: dual, family: ipv6, peers: []netip.Addr{four, peer}}, own},
+		"even if another is in use":     {bindFacts{host: dual, family: ipv6, running: true, previous: four}, own},
+		"and no other":                  {bindFacts{host: slaac, family: ipv4, peers: []netip.Addr{peer}}, netip.Addr{}},
+	} {
+		route := hostnet.Route{Link: 2, Source: temporary}
+		test.facts.routeTo = func(netip.Addr) (hostnet.Route, bool) { return route, true }
+		test.facts.defaultRoutes = func() []hostnet.Route { return []hostnet.Route{route} }
+		if got := test.facts.choose(); got.address != test.want || got.provisional == got.address.IsValid() {
+			t.Errorf("%s: got %+v, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestCommonFamily(t *testing.T) {
+	for text, want := range map[string]family{
+		"":                                  anyFamily,
+		"10.0.0.1,fd00::1 10.0.0.2,fd00::2": ipv4,
+		"10.0.0.1,fd00::1 fd00::2":          ipv6,
+		"127.0.1.1 fd00::2":                 ipv6,
+		"10.0.0.1 fd00::2,fd00::3,fd00::4":  ipv4,
+	} {
+		var hosts []peerHost
+		for list := range strings.FieldsSeq(text) {
+			var host peerHost
+			for address := range strings.SplitSeq(list, ",") {
+				host.addresses = append(host.addresses, netip.MustParseAddr(address))
+			}
+			hosts = append(hosts, host)
+		}
+		if got := commonFamily(hosts); got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
 }

@@ -63,12 +63,12 @@ func commonFamily(hosts []peerHost) family {
 	return anyFamily
 }
 
-// gossipFamily goes by the stored peers until others are known.
+// gossipFamily stays what it was with the stored peers, until others are known.
 func (s *session) gossipFamily() family {
 	if common := commonFamily(s.peerHosts()); common != anyFamily || len(s.storedPeers) == 0 || s.options.alone() {
 		return common
 	}
-	return familyOf(s.storedPeers[0].Addr())
+	return familyOf(s.state.Bind)
 }
 
 func familyWarnings(own family, hosts []peerHost) []vip.Warning {

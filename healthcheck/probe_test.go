@@ -61,7 +61,7 @@ func TestProbe(t *testing.T) {
 }
 
 func TestHeadersAndCertificates(t *testing.T) {
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if got := fmt.Sprint(r.Host, " ", r.TLS.ServerName, " ", r.Header["User-Agent"], r.Header["X-Key"]); r.URL.Path == "/strict" && got != "example.com:8443 example.com [me] [a b]" {
 			t.Errorf("the server got %s", got)
 		}

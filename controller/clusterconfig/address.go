@@ -34,7 +34,7 @@ func ParseIP(text string) (netip.Addr, error) {
 	case strings.HasPrefix(text, "["):
 		return address, errors.New("is in brackets; write the address alone")
 	case err != nil && strings.Count(text, ":") > 1:
-		return address, errors.New("is not an IPv6 address: eight groups of up to four hex digits, or fewer with one ::")
+		return address, errors.New("is not an IPv6 address: eight groups of up to four hex digits, or fewer with one double colon")
 	case err != nil:
 		return address, errors.New("is not an IPv4 address: four numbers up to 255, without leading zeros")
 	case address.Zone() != "":

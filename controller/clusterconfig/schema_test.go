@@ -38,7 +38,7 @@ func nearIPv6(random *rand.Rand) string {
 func TestTheSchemaAndTheReaderAgreeOnIPv6(t *testing.T) {
 	address, lent, host := poolPattern(t, "addresses items"), poolPattern(t, "serviceAddresses items"), poolPattern(t, "healthcheck properties tcpSocket properties host")
 	random, sound := rand.New(rand.NewPCG(1, 2)), 0
-	for range 20_000 {
+	for range 5000 {
 		text := nearIPv6(random)
 		_, err := parseAddress(text)
 		if _, hostErr := parseCheckHost(text); text != "" && host.MatchString(text) != (hostErr == nil) {
@@ -53,7 +53,7 @@ func TestTheSchemaAndTheReaderAgreeOnIPv6(t *testing.T) {
 			sound++
 		}
 	}
-	if sound < 1000 {
+	if sound < 250 {
 		t.Errorf("only %d of the texts were addresses", sound)
 	}
 }

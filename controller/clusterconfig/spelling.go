@@ -19,7 +19,8 @@ func (at location) exact() bool {
 
 // boolean reads true and false, and also yes, off and so on, as kubectl does.
 func boolean(node *yaml.Node) (value, ok bool) {
-	ok = (node.Tag == "!!bool" || node.Tag == "!!str" && node.Style == 0) && node.Decode(&value) == nil
+	word := node.Tag == "!!str" && node.Style == 0 && len(node.Value) <= len("yes")
+	ok = (node.Tag == "!!bool" || word) && node.Decode(&value) == nil
 	return value, ok
 }
 

@@ -1,7 +1,10 @@
 package kubernetes
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -81,11 +84,24 @@ func TestIPv6OnlyNodes(t *testing.T) {
 	c.apply(lab.ConfigHeader + fmt.Sprintf(`spec: {%s, controlPlane: {ingress: {managedVirtualIP: {address: "%s"}}}}`, pools, vips[1].StringExpanded()))
 	c.eventually(c.HeldBy(vips[1], c.nodes[2]), c.ingressIs(vips[1]))
 
+	c.step("the status is still written where it has no room for IPv6, as under the original CRD")
+	c.api.Kubectl("patch", "-f", lab.RepoPath(t, configCRD), "--type=json", "-p", `[{"op":"add","value":"ipv4",
+		"path":"/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/controlPlane/properties/ingress/properties/ip/format"}]`)
+	c.eventually(func() error {
+		patch := json.RawMessage(`{"status":{"controlPlane":{"ingress":{"ip":"fd00::1"}}}}`)
+		if c.api.Request(http.MethodPatch, configsPath+"main/status?dryRun=All", patch, nil) == nil {
+			return errors.New("the changed CRD is not in force yet")
+		}
+		return nil
+	})
+	c.apply(lab.ConfigHeader + "spec: {" + pools + "}\n")
+	c.eventually(c.condition("ControlPlaneIngressConfigured", "Unknown", "BootstrapIPRetrievingError"))
+
 	c.step("a Service, and a failover")
 	b.create("web", 80, nil, ourClass)
 	c.eventually(b.serves("web", vips[2]))
 	c.nodes[1].PowerOff()
-	c.eventually(b.reached(vips[:3]...))
+	c.eventually(b.reached(vips[0], vips[2]))
 	c.nothingForbidden()
 }
 
@@ -142,6 +158,14 @@ func TestDualStack(t *testing.T) {
 	s.deploy("default/shop", "matchExpressions: [{key: app, operator: Exists}]", "{containerPort: 80}")
 	s.runPod("default/shop-1", "shop", "10.244.0.7")
 	s.runPod("default/shop-2", "shop", "fd00:244::7")
+	// An earlier release made its Services IPv4 only.
+	_, err := c.api.TryKubectl(`apiVersion: v1
+kind: Service
+metadata: {name: access-shop, annotations: {holdfast.dev/owner: AccessBinding/default/shop}}
+spec: {type: LoadBalancer, loadBalancerClass: holdfast.dev/vip, ipFamilies: [IPv4], ports: [{name: tcp-80, port: 80}]}`,
+		"apply", "--server-side", "--field-manager=holdfast", "-f", "-")
+	c.must(err)
+	c.eventually(b.serves("access-shop", v4[4]))
 	s.bind("default/shop", "")
 	c.eventually(s.endpointsAre("default/shop", "10.244.0.7:80 true", "fd00:244::7:80 true"), s.resolves("shop.default.access.internal", v4[4]), func() error {
 		if got, err := c.client.Resolve6("udp", netip.AddrPortFrom(c.nodes[0].Addr6, dnsPort), "shop.default.access.internal"); got != v6[3] {
