@@ -19,6 +19,8 @@ const (
 	resyncEvery = 10 * time.Second
 	// minReadGap bounds the work that a storm of netlink events can cause.
 	minReadGap = 10 * time.Millisecond
+	// finishCheck is how often to look at new addresses of which no event has told.
+	finishCheck = 100 * time.Millisecond
 )
 
 // loop feeds the election and carries out what it decides. One goroutine runs it.
@@ -120,6 +122,9 @@ func (l *loop) run() error {
 		if wake = min(wake, l.resyncAt); l.kernel.Stale() {
 			wake = min(wake, l.readAt)
 		}
+		if l.kernel.Finishing() {
+			wake = min(wake, now+finishCheck)
+		}
 		if wait := wake - l.now(); wait > 0 {
 			if err := l.poller.Wait(wait); err != nil {
 				return err
@@ -134,6 +139,9 @@ func (l *loop) takeIn(now election.Time) {
 	}
 	if l.poller.Readable(l.kernel.FD()) {
 		l.kernel.Drain()
+	}
+	for _, addr := range l.kernel.Finished() {
+		l.machine.Applied(now, addr, nil)
 	}
 	if now >= l.resyncAt {
 		l.resyncAt = now + resyncEvery
@@ -205,10 +213,11 @@ func (l *loop) carryOut(a *election.Actions) (again bool) {
 		}
 	}
 	for _, b := range a.Add {
-		l.machine.Applied(l.now(), b.Addr, l.kernel.Add(b))
-		again = true
+		if finished, err := l.kernel.Add(b); finished {
+			l.machine.Applied(l.now(), b.Addr, err)
+			again = true
+		}
 	}
-	l.kernel.AwaitUsable()
 	if l.network != nil {
 		for i := range a.Sends {
 			l.network.Send(&a.Sends[i])

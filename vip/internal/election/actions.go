@@ -11,7 +11,7 @@ import (
 type Actions struct {
 	Frames []Frame
 	Remove []Binding
-	// Add must be answered with Applied, address by address.
+	// Add must be answered with Applied, address by address, once each is usable. That may be after further ticks.
 	Add   []Binding
 	Sends []Send
 	// Renew needs Applied only for failures.

@@ -85,7 +85,8 @@ func (m *Machine) Hear(now Time, f Frame) {
 	if f.To == Broadcast && f.Kind != Use {
 		m.medium.charge(now, 1+max(len(m.members), len(m.seeds))/membersPerCharge)
 	}
-	if sender != nil && s.state == Vacant && f.To == Broadcast && f.Kind != Use {
+	// A standby in the last rounds of a burst counts, since an heir then adds without another probe.
+	if sender != nil && f.To == Broadcast && (s.state == Vacant && f.Kind != Use || s.holder != sender && f.Kind == Probe) {
 		sender.claimingAt = m.now
 	}
 	switch {

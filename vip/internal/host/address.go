@@ -55,18 +55,19 @@ func (m marker) ours(a address) bool {
 }
 
 // Add fails if the address is already there, so it never touches another program's copy.
-func (k *Kernel) Add(b election.Binding) error {
-	err := k.change(unix.RTM_NEWADDR, unix.NLM_F_CREATE|unix.NLM_F_EXCL, b)
-	switch {
-	case err == nil:
-		k.marker.held[b.Addr] = true
-		if b.Addr.Is6() {
-			k.unrouted[b.Addr] = true
-		}
-	case errors.Is(err, unix.EPERM):
-		return fmt.Errorf("%w: CAP_NET_ADMIN is missing", err)
+// Unless it is finished, which a failure is too, Finished tells when the address is usable.
+func (k *Kernel) Add(b election.Binding) (finished bool, err error) {
+	err = k.change(unix.RTM_NEWADDR, unix.NLM_F_CREATE|unix.NLM_F_EXCL, b)
+	if errors.Is(err, unix.EPERM) {
+		err = fmt.Errorf("%w: CAP_NET_ADMIN is missing", err)
 	}
-	return err
+	if err != nil {
+		return true, err
+	}
+	if k.marker.held[b.Addr] = true; b.Addr.Is6() {
+		k.unfinished[b.Addr] = time.Now().Add(finishPatience)
+	}
+	return b.Addr.Is4(), nil
 }
 
 // Renew restarts the lifetime of an address that is known to be ours.
@@ -82,6 +83,7 @@ func (k *Kernel) Remove(b election.Binding) error {
 		return err
 	}
 	delete(k.marker.held, b.Addr)
+	delete(k.unfinished, b.Addr)
 	return nil
 }
 

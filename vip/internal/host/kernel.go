@@ -19,9 +19,6 @@ import (
 	"holdfast.dev/holdfast/vip/internal/poll"
 )
 
-// usablePatience bounds the wait for a kernel that is busy, or whose event was lost.
-const usablePatience = 50 * time.Millisecond
-
 // Kernel reads and changes the host's addresses. Its events only say what to read again.
 type Kernel struct {
 	handle *netlink.Handle
@@ -40,16 +37,15 @@ type Kernel struct {
 	// wanted are the pools' interface patterns.
 	wanted []string
 	// senders has the IPv6 links, by index.
-	senders map[int]sender
-	// unrouted are new IPv6 addresses that the kernel does not yet deliver packets to.
-	unrouted map[netip.Addr]bool
+	senders    map[int]sender
+	unfinished unfinished
 }
 
 type staleness struct{ links, routes, addresses bool }
 
 // OpenKernel subscribes to changes. The addresses that this node held before help to recognise them on old kernels.
 func OpenKernel(held []netip.Addr) (*Kernel, error) {
-	k := &Kernel{events: -1, buffer: make([]byte, 32<<10), marker: newMarker(held), unrouted: map[netip.Addr]bool{}}
+	k := &Kernel{events: -1, buffer: make([]byte, 32<<10), marker: newMarker(held), unfinished: unfinished{}}
 	k.Invalidate()
 	if err := k.open(); err != nil {
 		k.Close()
@@ -107,18 +103,6 @@ func (k *Kernel) Want(patterns []string) (changed bool) {
 	return changed
 }
 
-// AwaitUsable returns once the addresses just added receive packets. The kernel finishes
-// an IPv6 address in the background, and clients must not be drawn to it before.
-func (k *Kernel) AwaitUsable() {
-	deadline := time.Now().Add(usablePatience)
-	for len(k.unrouted) > 0 && time.Now().Before(deadline) {
-		// Whatever ends the wait, the events tell what is left.
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(k.events), Events: unix.POLLIN}}, 1)
-		k.Drain()
-	}
-	clear(k.unrouted)
-}
-
 // Drain reads the pending events.
 func (k *Kernel) Drain() {
 	for range maxFrames {
@@ -149,7 +133,11 @@ func (k *Kernel) note(m syscall.NetlinkMessage) {
 		k.stale.addresses = k.stale.addresses || !k.ownDoing(m)
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		if len(m.Data) >= unix.SizeofRtMsg {
-			k.noteRoute(m)
+			header := nl.DeserializeRtMsg(m.Data)
+			k.stale.routes = k.stale.routes || header.Table == unix.RT_TABLE_MAIN
+			if m.Header.Type == unix.RTM_NEWROUTE && header.Type == unix.RTN_LOCAL {
+				k.unfinished.routed(m.Data[unix.SizeofRtMsg:])
+			}
 		}
 	}
 }
@@ -163,18 +151,4 @@ func (k *Kernel) ownDoing(m syscall.NetlinkMessage) bool {
 	a, err := parseAddress(m.Data)
 	addr := a.prefix.Addr()
 	return err == nil && addr.Is6() && k.marker.ours(a) && k.marker.held[addr] == (m.Header.Type == unix.RTM_NEWADDR)
-}
-
-func (k *Kernel) noteRoute(m syscall.NetlinkMessage) {
-	header := nl.DeserializeRtMsg(m.Data)
-	k.stale.routes = k.stale.routes || header.Table == unix.RT_TABLE_MAIN
-	if len(k.unrouted) == 0 || m.Header.Type != unix.RTM_NEWROUTE || header.Type != unix.RTN_LOCAL {
-		return
-	}
-	attributes, _ := nl.ParseRouteAttr(m.Data[unix.SizeofRtMsg:]) // Without them, the wait runs out.
-	for _, attribute := range attributes {
-		if addr, ok := netip.AddrFromSlice(attribute.Value); ok && attribute.Attr.Type == unix.RTA_DST {
-			delete(k.unrouted, addr)
-		}
-	}
 }

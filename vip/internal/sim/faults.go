@@ -263,3 +263,7 @@ func moveAddress(w *world, n *node) func() {
 	}
 	return func() { pick(w, w.nodes).move(addr, "") }
 }
+
+func slowDownKernel(w *world, n *node) func() {
+	return set(w, n.name+"'s kernel is slow to finish IPv6 addresses", &n.slowKernel, true)
+}

@@ -21,8 +21,8 @@ var (
 type kernel struct {
 	copies []*address
 	// off and noCarrier are faults that the kernel itself knows of.
-	off, noCarrier bool
-	refusesAdds    bool
+	off, noCarrier          bool
+	refusesAdds, slowKernel bool
 	// noIPv6 has switched it off, and renamed gives the link a name that no pool asks for.
 	noIPv6, renamed bool
 	// sideCopies has all virtual IPs on a side device too, with arp_ignore at 0.
@@ -34,6 +34,8 @@ type address struct {
 	addedAt, expires time.Duration
 	// foreign copies are another program's, and permanent.
 	foreign bool
+	// removed means that the daemon deleted it.
+	removed bool
 }
 
 func (k *kernel) find(addr netip.Addr) *address {
@@ -94,6 +96,8 @@ func (n *node) renew(b election.Binding) {
 func (n *node) remove(addr netip.Addr) {
 	if a := n.find(addr); a != nil && a.foreign {
 		n.world.failf("%s deleted another program's %s", n.name, addr)
+	} else if a != nil {
+		a.removed = true
 	}
 	n.delete(addr)
 }

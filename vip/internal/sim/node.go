@@ -216,7 +216,11 @@ func (n *node) step() {
 		n.remove(b.Addr)
 	}
 	for _, b := range actions.Add {
-		m.Applied(now, b.Addr, n.add(b))
+		if err := n.add(b); err != nil || b.Addr.Is4() {
+			m.Applied(now, b.Addr, err)
+		} else {
+			n.finishLater(n.find(b.Addr))
+		}
 	}
 	for _, s := range actions.Sends {
 		w.send(n, s)
@@ -249,6 +253,25 @@ func (n *node) step() {
 	default:
 		n.wake(max(actions.Wake-now, 20*time.Microsecond))
 	}
+}
+
+// finishLater is the kernel routing an IPv6 address in the background, at times slowly.
+func (n *node) finishLater(a *address) {
+	w, adder := n.world, n.machine
+	delay := w.between(20*time.Microsecond, 200*time.Microsecond)
+	if n.slowKernel {
+		delay = w.between(0, 300*time.Millisecond)
+	}
+	w.after(delay, func() {
+		if n.machine == adder {
+			n.inbox = append(n.inbox, func(m *election.Machine, now election.Time) {
+				if !a.removed {
+					m.Applied(now, a.addr, nil)
+				}
+			})
+			n.wake(0)
+		}
+	})
 }
 
 // described prints a decision only if the timeline is read.

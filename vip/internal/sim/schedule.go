@@ -19,7 +19,7 @@ var harmless = []fault{delayMessages, duplicateMessages, replayMessages, firewal
 
 var harmful = []fault{
 	loseFrames, isolate, split, deafen, mute, cutCarrier, pause, crash, powerCut, terminate,
-	failCheck, unsuit, editConfig, deleteAddress, refuseAdds, switchOffIPv6, renameLink, moveAddress,
+	failCheck, unsuit, editConfig, deleteAddress, refuseAdds, slowDownKernel, switchOffIPv6, renameLink, moveAddress,
 }
 
 // Run plays the schedule that the seed stands for. A broken promise comes back as a *PromiseError.
