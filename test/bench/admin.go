@@ -30,11 +30,7 @@ func newAdmin(t lab.TB, api *lab.Kubernetes) admin {
 	return admin{t, api, client}
 }
 
-func (a admin) must(err error) {
-	if err != nil {
-		a.t.Fatalf("%v", err)
-	}
-}
+func (a admin) must(err error) { lab.Must(a.t, err) }
 
 func (a admin) post(path, object string) error {
 	return a.send(http.MethodPost, "application/json", path, object)

@@ -98,9 +98,7 @@ func newSite(t *testing.T) *site {
 
 func (s *site) must(err error) {
 	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
+	lab.Must(s.T, err)
 }
 
 func (s *site) eventually(check func() error) {

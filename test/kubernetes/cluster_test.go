@@ -108,9 +108,7 @@ func (c *cluster) step(name string) {
 
 func (c *cluster) must(err error) {
 	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	lab.Must(c.t, err)
 }
 
 func (c *cluster) eventually(checks ...func() error) {

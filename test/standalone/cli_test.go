@@ -50,11 +50,11 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--config= --kubeconfig " + key + ".missing":  "pass --config FILE",
 		"--config= --join 192.168.1.12 --key-file=":   "--join needs --config",
 	} {
-		must(t, os.RemoveAll(n.StateDir)) // a stored key would stand in for a bad key file
+		lab.Must(t, os.RemoveAll(n.StateDir)) // a stored key would stand in for a bad key file
 		_, printed, _ := strings.Cut(refused(t, n.Daemon, slices.Concat(n.Args, strings.Fields(flags))...), "exit status 1: ")
 		contains(t, printed, mention)
 	}
-	must(t, holdsOnly(n.Host)())
+	lab.Must(t, holdsOnly(n.Host)())
 }
 
 func TestFindsItsOwnGossipAddress(t *testing.T) {
@@ -117,11 +117,11 @@ func TestSeeingAFailover(t *testing.T) {
 		Addresses []struct{ Address, Pool, Holder string }
 		Members   []struct{ Name string }
 	}
-	must(t, json.Unmarshal([]byte(cli(t, d, "status", "-o", "json")), &status))
+	lab.Must(t, json.Unmarshal([]byte(cli(t, d, "status", "-o", "json")), &status))
 	contains(t, fmt.Sprint(status), "{node-1 [", fmt.Sprintf("{%s default node-1}", moved), "{node-2}")
 
 	metrics, err := d.Host.Get("http://127.0.0.1:9000/metrics")
-	must(t, err)
+	lab.Must(t, err)
 	contains(t, metrics, fmt.Sprintf(`holdfast_address_held{address="%s",pool="default"} 1`, moved),
 		`holdfast_addresses{pool="default",state="held"} 2`, `holdfast_moves_total{reason="failover"} 1`,
 		"holdfast_takeover_seconds_count 1", "holdfast_config_confirmed 1", "holdfast_config_age_seconds")
@@ -140,7 +140,7 @@ func TestSeeingAFailover(t *testing.T) {
 	l.WaitHolder(moved)
 	d.Status()
 	var history struct{ Moves []vip.Move }
-	must(t, json.Unmarshal([]byte(cli(t, d, "history", "-o", "json")), &history))
+	lab.Must(t, json.Unmarshal([]byte(cli(t, d, "history", "-o", "json")), &history))
 	if !slices.ContainsFunc(history.Moves, func(m vip.Move) bool { return m.Reason == "failover" }) {
 		t.Errorf("after a restart the history is %v", history.Moves)
 	}
@@ -178,8 +178,8 @@ func TestRestartDoesNotWaitForNames(t *testing.T) {
 
 	// The lab's private mount namespace gets a name server on the host's loopback, which never answers.
 	if _, err := os.Stat("/etc/resolv.conf"); err == nil { // without the file, that is the default
-		must(t, syscall.Mount(l.WriteFile("resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf", "", syscall.MS_BIND, ""))
-		t.Cleanup(func() { must(t, syscall.Unmount("/etc/resolv.conf", syscall.MNT_DETACH)) })
+		lab.Must(t, syscall.Mount(l.WriteFile("resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf", "", syscall.MS_BIND, ""))
+		t.Cleanup(func() { lab.Must(t, syscall.Unmount("/etc/resolv.conf", syscall.MNT_DETACH)) })
 	}
 	d.Host.ListenPacket("udp", "127.0.0.1:53")
 	d = d.Host.StartDaemon("--config", c.ConfigFile, "--key-file", c.KeyFile, "--rebalance-delay=1s", "--join", "peer.test")

@@ -20,22 +20,22 @@ func TestFollowsTheFile(t *testing.T) {
 	l := n.lab
 	untouched := l.Watch(n.addr)
 	configMap := func(version, text string) {
-		must(t, os.Mkdir(filepath.Join(l.Dir, version), 0o700))
+		lab.Must(t, os.Mkdir(filepath.Join(l.Dir, version), 0o700))
 		write(t, filepath.Join(l.Dir, version, "config.yaml"), text)
-		must(t, os.Symlink(version, filepath.Join(l.Dir, "..new")))
-		must(t, os.Rename(filepath.Join(l.Dir, "..new"), filepath.Join(l.Dir, "..data")))
+		lab.Must(t, os.Symlink(version, filepath.Join(l.Dir, "..new")))
+		lab.Must(t, os.Rename(filepath.Join(l.Dir, "..new"), filepath.Join(l.Dir, "..data")))
 	}
 	for i, save := range []func(text string){
 		func(text string) { write(t, n.config, text) },
 		func(text string) { l.WriteFile("config.yaml", text) },
 		func(text string) { // as vi does
-			must(t, os.Rename(n.config, n.config+"~"))
+			lab.Must(t, os.Rename(n.config, n.config+"~"))
 			write(t, n.config, text)
 		},
 		func(text string) {
 			configMap("..1", text)
-			must(t, os.Remove(n.config))
-			must(t, os.Symlink("..data/config.yaml", n.config))
+			lab.Must(t, os.Remove(n.config))
+			lab.Must(t, os.Symlink("..data/config.yaml", n.config))
 		},
 		func(text string) { configMap("..2", text) },
 		func(text string) {
@@ -47,7 +47,7 @@ func TestFollowsTheFile(t *testing.T) {
 		lab.Eventually(t, holdsOnly(n.Host, n.addr, other))
 	}
 	waitNoWarnings(n.Daemon)
-	must(t, untouched.Unchanged())
+	lab.Must(t, untouched.Unchanged())
 
 	write(t, n.config, lab.ConfigHeader+"spec: {}\n")
 	lab.Eventually(t, holdsOnly(n.Host))
@@ -76,12 +76,12 @@ func TestUnusableFileKeepsTheLastGoodConfig(t *testing.T) {
 			t.Errorf("%s: the config counts as confirmed", test.mention)
 		}
 	}
-	must(t, os.Remove(n.config))
+	lab.Must(t, os.Remove(n.config))
 	waitWarning(n.Daemon, daemon.WarningConfigUnusable, "no such file")
 
 	write(t, n.config, good)
 	waitNoWarnings(n.Daemon)
-	must(t, watcher.Unchanged())
+	lab.Must(t, watcher.Unchanged())
 }
 
 func TestOneFaultDoesNotStopTheRest(t *testing.T) {
@@ -106,7 +106,7 @@ func TestOneFaultDoesNotStopTheRest(t *testing.T) {
 			t.Error("an escape from the file reached the terminal")
 		}
 	}
-	must(t, untouched.Unchanged())
+	lab.Must(t, untouched.Unchanged())
 }
 
 func TestAddressesThatOnlyTheNodesShowToBeWrong(t *testing.T) {
@@ -136,14 +136,14 @@ func TestAddressesThatOnlyTheNodesShowToBeWrong(t *testing.T) {
 		contains(t, status.Address(unmatched).Eligibility, "role=egde")
 		contains(t, fmt.Sprint(status.Warnings), hosts[0].Addr.String(), "nobody")
 	}
-	must(t, holdsOnly(hosts[0])())
-	must(t, holdsOnly(hosts[1], good)())
+	lab.Must(t, holdsOnly(hosts[0])())
+	lab.Must(t, holdsOnly(hosts[1], good)())
 }
 
 func TestWaitsForAFirstConfig(t *testing.T) {
 	t.Parallel()
 	n := newLoner(t)
-	must(t, os.Remove(n.config))
+	lab.Must(t, os.Remove(n.config))
 	n.Start()
 	waitWarning(n.Daemon, daemon.WarningConfigUnusable, "no such file", "no earlier config")
 	contains(t, cli(t, n.Daemon, "status"), "none yet")

@@ -80,7 +80,7 @@ func TestDoctorBeforeAFirstStart(t *testing.T) {
 	n.Host.ListenPacket("udp", ":7948")
 	waitFinding(t, n.Daemon, flags, "problem ports", "udp", "--gossip-port")
 
-	must(t, n.Host.Netlink().LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "kube-ipvs0"}}))
+	lab.Must(t, n.Host.Netlink().LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "kube-ipvs0"}}))
 	n.Host.Sysctl("ipv4/conf/all/arp_ignore", "0")
 	waitFinding(t, n.Daemon, flags, "problem ipvs", "strictARP: true")
 	n.Host.Sysctl("ipv4/conf/all/arp_ignore", "1")
@@ -103,7 +103,7 @@ func TestDoctorFindsARouterThatAnswers(t *testing.T) {
 	gateway.Legs[0].AddAddr(lab.Single(n.addr))
 	gateway.ServeHTTP(80)
 	_, err := n.Host.Get("http://" + gateway.Addr.String()) // the node learns its router's MAC
-	must(t, err)
+	lab.Must(t, err)
 	n.Start()
 	waitFinding(t, n.Daemon, nil, "problem proxy-arp", gateway.Legs[0].MAC.String(), n.addr.String(), "--arp-arbiter=false")
 }

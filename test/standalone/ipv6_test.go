@@ -34,7 +34,7 @@ func TestIPv6OnlyHosts(t *testing.T) {
 
 	for i, d := range daemons {
 		cli(t, d, "release")
-		must(t, holdsOnly(hosts[i])())
+		lab.Must(t, holdsOnly(hosts[i])())
 	}
 }
 

@@ -22,13 +22,6 @@ func TestMain(m *testing.M) { lab.Main(m) }
 // quiet is how long a test watches to see that nothing happens: many heartbeats, and two rounds of checks.
 const quiet = 1500 * time.Millisecond
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -40,13 +33,13 @@ func contains(t *testing.T, text string, parts ...string) {
 
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	lab.Must(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
 func cli(t *testing.T, d *lab.Daemon, args ...string) string {
 	t.Helper()
 	out, err := d.CLI(args...)
-	must(t, err)
+	lab.Must(t, err)
 	return out
 }
 

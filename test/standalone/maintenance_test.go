@@ -15,9 +15,9 @@ func TestDrain(t *testing.T) {
 	first, last := c.Daemons[0], c.Daemons[1]
 	stream := l.AddHost("client").Stream(first.Host.Addrs()[0])
 	contains(t, cli(t, first, "drain"), "node-1 is drained")
-	must(t, holdsOnly(first.Host)())
-	must(t, holdsOnly(last.Host, addrs...)())
-	must(t, stream.NothingLost())
+	lab.Must(t, holdsOnly(first.Host)())
+	lab.Must(t, holdsOnly(last.Host, addrs...)())
+	lab.Must(t, stream.NothingLost())
 
 	first.Kill()
 	first.Start()
@@ -27,9 +27,9 @@ func TestDrain(t *testing.T) {
 
 	contains(t, refused(t, last, "drain"), "no other node can take "+addrs[0].String(), "--force")
 	waitFor(last, "no drain", func(s daemon.Status) bool { return !s.Drain.Drained() })
-	must(t, stream.NothingLost())
+	lab.Must(t, stream.NothingLost())
 	cli(t, last, "drain", "--force")
-	must(t, holdsOnly(last.Host)())
+	lab.Must(t, holdsOnly(last.Host)())
 
 	cli(t, first, "undrain")
 	lab.Eventually(t, holdsOnly(first.Host, addrs...))
@@ -70,7 +70,7 @@ func TestKeyRotation(t *testing.T) {
 	c.Daemons[0].Kill()
 	c.Daemons[0].Start()
 	c.WaitSettled()
-	must(t, watcher.Unchanged())
+	lab.Must(t, watcher.Unchanged())
 	for _, d := range c.Daemons {
 		waitNoWarnings(d)
 		if shown := d.Logs() + string(d.Status().JSON); strings.Contains(shown, old[:20]) || strings.Contains(shown, fresh[:20]) {
@@ -84,11 +84,11 @@ func TestReleaseLeavesNothingBehind(t *testing.T) {
 	_, c, addrs := startSpread(t, 2, 2)
 	first, dormant := c.Daemons[0], c.Daemons[1]
 	cli(t, first, "release")
-	must(t, holdsOnly(first.Host)())
-	must(t, holdsOnly(dormant.Host, addrs...)())
+	lab.Must(t, holdsOnly(first.Host)())
+	lab.Must(t, holdsOnly(dormant.Host, addrs...)())
 
 	dormant.Stop() // with no successor, a plain stop leaves the addresses in place
-	must(t, holdsOnly(dormant.Host, addrs...)())
+	lab.Must(t, holdsOnly(dormant.Host, addrs...)())
 	dormant = replace(t, dormant, "old")
 	last := replace(t, dormant, "new")
 	waitRole(t, dormant, "old", "dormant")
@@ -97,6 +97,6 @@ func TestReleaseLeavesNothingBehind(t *testing.T) {
 		if code := d.Wait(); code != 0 {
 			t.Errorf("a daemon on %s exited with %d", d.Host, code)
 		}
-		must(t, holdsOnly(d.Host)())
+		lab.Must(t, holdsOnly(d.Host)())
 	}
 }

@@ -129,7 +129,7 @@ func TestMove(t *testing.T) {
 		lab.Eventually(t, l.HeldBy(addr, hosts[0]))
 		chosen("")
 		stream.WaitFlowing()
-		must(t, stream.NothingLost())
+		lab.Must(t, stream.NothingLost())
 		stream.Close()
 
 		cli(t, bystander, "move", text, "node-2")
@@ -151,6 +151,6 @@ func TestMove(t *testing.T) {
 		} {
 			contains(t, refused(t, bystander, append([]string{"move"}, strings.Fields(args)...)...), reason)
 		}
-		must(t, watcher.Unchanged())
+		lab.Must(t, watcher.Unchanged())
 	})
 }

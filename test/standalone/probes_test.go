@@ -111,7 +111,7 @@ func TestHeadersAndCABundle(t *testing.T) {
 	server.StartTLS()
 	own := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	stranger, err := os.ReadFile("testdata/other-ca.pem")
-	must(t, err)
+	lab.Must(t, err)
 
 	var pools []lab.Pool
 	want := map[string]string{}
@@ -141,7 +141,7 @@ func TestHeadersAndCABundle(t *testing.T) {
 		return len(s.Checks) == len(want) && passed.Load() > 0
 	})
 	metrics, err := n.Host.Get("http://[::1]:9000/metrics")
-	must(t, err)
+	lab.Must(t, err)
 	contains(t, metrics, `#good"} 1`, `#token"} 0`)
 	if shown := metrics + n.Logs() + cli(t, n.Daemon, "status", "-o", "json"); strings.Contains(shown, "hush") {
 		t.Errorf("a header's value shows in:\n%s", shown)

@@ -88,7 +88,7 @@ func startService(t *testing.T, nodes int) *service {
 	s := &service{Cluster: c, t: t, lab: l, client: l.AddHost("client"), watcher: l.Watch()}
 	for _, addr := range addrs {
 		conn, err := s.client.DialContext(t.Context(), "tcp", netip.AddrPortFrom(addr, 7).String())
-		must(t, err)
+		lab.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
 		s.connections = append(s.connections, conn)
 	}
@@ -128,7 +128,7 @@ func (s *service) finish() {
 	s.WaitSettled()
 	lab.Consistently(s.t, vip.DefaultAddressLifetime+quiet, s.undisturbed)
 	for _, stream := range s.streams {
-		must(s.t, stream.NothingLost())
+		lab.Must(s.t, stream.NothingLost())
 	}
 }
 
@@ -140,12 +140,12 @@ func TestRolloutDisturbsNothing(t *testing.T) {
 		waitRole(t, old, "old", "dormant")
 		contains(t, cli(t, old, "probe", "live", "--probe-socket", probeSocket(old, "old")), "dormant")
 		waitActive(s.Daemons[i])
-		must(t, s.undisturbed())
+		lab.Must(t, s.undisturbed())
 		if code := old.Stop(); code != 0 {
 			t.Errorf("the dormant daemon exited with %d", code)
 		}
 		_, err := s.client.Get("http://" + old.Host.Addr.String() + ":9000/metrics")
-		must(t, err)
+		lab.Must(t, err)
 	}
 	s.finish()
 
@@ -216,7 +216,7 @@ func TestSecondDaemonNeedsReplace(t *testing.T) {
 	successor.Kill()
 	waitActive(n.Daemon)
 	n.waitHeld()
-	must(t, watcher.Unchanged())
+	lab.Must(t, watcher.Unchanged())
 	if info, err := os.Stat(n.Socket); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the socket must be for root alone: %v, %v", info, err)
 	}
@@ -247,7 +247,7 @@ func TestResumeOutwaitsABusyPort(t *testing.T) {
 	lingering := n.Host.Listen("tcp", ":9000")
 	successor.Kill()
 	n.WaitLog("cannot resume yet")
-	must(t, lingering.Close())
+	lab.Must(t, lingering.Close())
 	waitActive(n.Daemon)
 }
 

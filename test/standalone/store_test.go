@@ -23,7 +23,7 @@ func TestColdStartFromTheStore(t *testing.T) {
 		d.Args = []string{"run", "--config", c.ConfigFile, "--key-file", c.KeyFile, "--rebalance-delay=1s",
 			"--node-name", d.Host.Name, "--socket", d.Socket, "--state-dir", d.StateDir}
 	}
-	must(t, errors.Join(os.Remove(c.KeyFile), os.Truncate(c.ConfigFile, 0)))
+	lab.Must(t, errors.Join(os.Remove(c.KeyFile), os.Truncate(c.ConfigFile, 0)))
 	for _, h := range c.Hosts {
 		h.PowerOn()
 	}
@@ -44,7 +44,7 @@ func TestDamagedStoreIsSetAside(t *testing.T) {
 	watcher := n.lab.Watch()
 	n.Kill()
 	path := filepath.Join(n.StateDir, "state.db")
-	must(t, os.Truncate(path, 8192))
+	lab.Must(t, os.Truncate(path, 8192))
 	n.Start()
 	waitWarning(n.Daemon, daemon.WarningStoreDamaged, path+".damaged")
 	n.waitHeld()
@@ -53,7 +53,7 @@ func TestDamagedStoreIsSetAside(t *testing.T) {
 	write(t, n.config, "") // so the config can only come from the new store
 	n.Start()
 	n.waitHeld()
-	must(t, watcher.Unchanged())
+	lab.Must(t, watcher.Unchanged())
 }
 
 func TestLockedStoreIsStillRead(t *testing.T) {
@@ -63,22 +63,22 @@ func TestLockedStoreIsStillRead(t *testing.T) {
 	n.Host.PowerOff()
 	n.Host.PowerOn()
 	file, err := os.Open(filepath.Join(n.StateDir, "state.db"))
-	must(t, err)
-	must(t, syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
+	lab.Must(t, err)
+	lab.Must(t, syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
 	write(t, n.config, "")
 	n.Start()
 	n.waitHeld()
 	waitWarning(n.Daemon, daemon.WarningStoreUnwritable, "locked")
-	must(t, file.Close())
+	lab.Must(t, file.Close())
 	write(t, n.config, lab.PoolConfig(n.addr))
 	waitNoWarnings(n.Daemon)
 }
 
 // fillDisk mounts a small file system in the lab's private mount namespace, and returns the file that fills it.
 func fillDisk(t *testing.T, dir string) (ballast string) {
-	must(t, os.MkdirAll(dir, 0o700))
-	must(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"))
-	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	lab.Must(t, os.MkdirAll(dir, 0o700))
+	lab.Must(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"))
+	t.Cleanup(func() { lab.Must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	ballast = filepath.Join(dir, "ballast")
 	if err := os.WriteFile(ballast, make([]byte, 2<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling the disk: %v", err)
@@ -105,8 +105,8 @@ func TestFullDiskStopsNothing(t *testing.T) {
 	c.SetConfig("")
 	successor := replace(t, old, "new")
 	waitFor(successor, "the addresses adopted", func(s daemon.Status) bool { return len(s.Addresses) == 4 && s.Addresses[3].Holder == s.Node })
-	must(t, watcher.Unchanged())
+	lab.Must(t, watcher.Unchanged())
 
-	must(t, os.Remove(ballast))
+	lab.Must(t, os.Remove(ballast))
 	waitStored(t, successor)
 }
