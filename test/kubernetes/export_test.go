@@ -54,6 +54,7 @@ func TestClusterSet(t *testing.T) {
 		{"slices never mix", s.slices},
 		{"a bad selector, port and protocol", s.badSpecs},
 		{"a virtual IP in place of the pods", s.ingress},
+		{"names outlast a restart, without a write for each change", s.storedNames},
 		{"what a change and a new Lease holder cost", s.costs},
 		{"a peer goes away and returns", s.outage},
 		{"a revoked invitation and a deleted Secret", s.part},
