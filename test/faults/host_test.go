@@ -27,9 +27,12 @@ func TestDeletedAddressIsRestored(t *testing.T) {
 		// The slow heartbeat keeps a busy test machine from losing the race against a standby's poll.
 		s := newScene(t, l, "--heartbeat=1s")
 		const deletions = 5
+		sniffer := s.client.Legs[0].Sniff()
 		for range deletions {
+			before := len(sniffer.Announcements(s.addr))
 			s.holder.Legs[0].DeleteAddr(lab.Single(s.addr))
 			lab.Eventually(t, s.HeldBy(s.addr, s.holder))
+			lab.Eventually(t, func() error { return expect(len(sniffer.Announcements(s.addr)) > before, "no announcement") })
 		}
 		s.daemon().WaitStatus(func(st lab.Status) error { return expect(st.Counters.Restored == deletions, "%+v", st.Counters) })
 		s.servedBy(s.holder)
