@@ -81,7 +81,8 @@ func (c *Client) For(kind schema.GroupVersionKind, object, list runtime.Object, 
 	scheme.AddKnownTypeWithName(kind, object)
 	scheme.AddKnownTypeWithName(kind.GroupVersion().WithKind(kind.Kind+"List"), list)
 	metav1.AddToGroupVersion(scheme, kind.GroupVersion())
-	groups := groupFactory{config: c.config, httpClient: c.httpClient, codecs: serializer.NewCodecFactory(scheme).WithoutConversion()}
+	codecs := tolerantCodecs{serializer.NewCodecFactory(scheme).WithoutConversion(), scheme}
+	groups := groupFactory{config: c.config, httpClient: c.httpClient, codecs: codecs}
 	client := groups.client(kind.GroupVersion(), contentType)
 	return client, groups.err
 }

@@ -51,6 +51,8 @@ func readSpec(object *api.ServiceExport) (labels.Selector, []offer.Port, *fault)
 	for i, p := range spec.Ports {
 		port := offer.Port{Name: strings.ToLower(p.Name), Socket: offer.Socket{Protocol: cmp.Or(p.Protocol, corev1.ProtocolTCP), Number: p.ContainerPort}}
 		switch {
+		case port.Number == 0: // which is also how a number beyond int32 is read
+			return nil, nil, faultf("InvalidPort", "spec.ports[%d].containerPort: is not between 1 and 65535", i)
 		case !offer.IsPort(port.Number):
 			return nil, nil, faultf("InvalidPort", "spec.ports[%d].containerPort: %d is not between 1 and 65535", i, port.Number)
 		case !offer.IsProtocol(port.Protocol):
