@@ -1,6 +1,7 @@
 package frame
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -132,20 +133,23 @@ func (r *Resource[T]) configuration(owner corev1.ObjectReference, desired T) (ma
 	return fields, sent, err
 }
 
-// dropStrayPorts replaces a Service's ports if somebody added or renumbered one. An apply would keep
-// that port open, or be refused because two ports have one name.
+// dropStrayPorts replaces a Service's ports if an apply would not make them as desired.
 func (r *Resource[T]) dropStrayPorts(ctx context.Context, env *Env, desired, live T) error {
 	want, isService := any(desired).(*corev1.Service)
 	have, _ := any(live).(*corev1.Service)
-	if !isService || !slices.ContainsFunc(have.Spec.Ports, func(port corev1.ServicePort) bool {
-		return !slices.ContainsFunc(want.Spec.Ports, func(p corev1.ServicePort) bool {
-			return p.Port == port.Port && (p.Protocol == port.Protocol || p.Protocol == "" && port.Protocol == corev1.ProtocolTCP)
-		})
-	}) {
+	if !isService || !slices.ContainsFunc(have.Spec.Ports, func(port corev1.ServicePort) bool { return isStray(port, want.Spec.Ports) }) {
 		return nil
 	}
 	_, err := r.Patch(ctx, env, live, map[string]any{"spec": map[string]any{"ports": want.Spec.Ports}})
 	return err
+}
+
+// isStray is true of a port that was added or renumbered: an apply would keep it open, or be refused because two
+// ports have one name. It is also true of a name that must go, which an apply leaves once a patch has written it.
+func isStray(port corev1.ServicePort, wanted []corev1.ServicePort) bool {
+	return !slices.ContainsFunc(wanted, func(p corev1.ServicePort) bool {
+		return p.Port == port.Port && cmp.Or(p.Protocol, corev1.ProtocolTCP) == port.Protocol && (p.Name != "" || port.Name == "")
+	})
 }
 
 // Patch sends a JSON merge patch, which fails with a conflict if the object has changed since live.

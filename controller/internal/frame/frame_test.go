@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 func wantProblems(t *testing.T, f *Frame, want ...string) {
@@ -79,6 +81,21 @@ func TestSecretsAreNeverWatchedClusterWide(t *testing.T) {
 	err := env.contain(func() error { Secrets.Watch(t.Context(), env, Scope{Labels: "app"}, nil); return nil })
 	if err == nil || !strings.Contains(err.Error(), "cluster-wide") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestStrayPorts(t *testing.T) {
+	live := corev1.ServicePort{Name: "http", Port: 80, Protocol: corev1.ProtocolTCP}
+	for wanted, stray := range map[corev1.ServicePort]bool{
+		{Name: "http", Port: 80}: false,
+		{Name: "web", Port: 80}:  false,
+		{Port: 80}:               true,
+		{Name: "http", Port: 81}: true,
+		{Name: "http", Port: 80, Protocol: corev1.ProtocolUDP}: true,
+	} {
+		if got := isStray(live, []corev1.ServicePort{wanted}); got != stray {
+			t.Errorf("beside %+v: %t", wanted, got)
+		}
 	}
 }
 
