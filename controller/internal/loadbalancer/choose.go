@@ -69,6 +69,9 @@ func (a *allocator) choose(s *service, kept []netip.Addr) ([]netip.Addr, verdict
 // take adds addresses to a choice, unless the Service cannot have them.
 func (a *allocator) take(s *service, c *choice, addresses []netip.Addr, field string) verdict {
 	all := slices.Concat(c.addresses, addresses)
+	if len(all) > maxPerService {
+		return refuse(invalidRequest, "%s: both families together would need more than %d addresses; name fewer.", field, maxPerService)
+	}
 	if fault := a.check(s, all, field); fault.refuses() {
 		return fault
 	}

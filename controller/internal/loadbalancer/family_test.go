@@ -74,6 +74,20 @@ func TestASecondFamilyComesAndGoesWithItsRange(t *testing.T) {
 	}
 }
 
+func TestTheLimitOfAddressesCountsBothFamilies(t *testing.T) {
+	var named []string
+	for i := range maxPerService {
+		named = append(named, fmt.Sprint("10.0.0.", i+1))
+	}
+	for policy, want := range map[string]reason{"Prefer": assigned, "Require": invalidRequest} {
+		w := newWorld("10.0.0.0/24 fd00::/64")
+		w.play(t, "x "+policy+" addresses="+strings.Join(named, ","))
+		if got := readService(w.objects[0], false).said; got.reason != want {
+			t.Errorf("%s: got %v, want %s", policy, got, want)
+		}
+	}
+}
+
 func TestDualStackLoansAreBundled(t *testing.T) {
 	w := newWorld("10.0.0.0/24 fd00::/64")
 	w.play(t, "both Require; p Require share-key=k port=1; q local share-key=k port=2; r Require local; two addresses=10.0.0.8,10.0.0.9")
