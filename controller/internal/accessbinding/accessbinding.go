@@ -27,9 +27,6 @@ const (
 	// madeLabel marks what this controller made, so that it watches nothing else of those resources.
 	madeLabel    = "holdfast.dev/access-binding"
 	sliceManager = "holdfast.dev"
-
-	serviceClass      = "holdfast.dev/vip"
-	assignedCondition = "holdfast.dev/Assigned"
 )
 
 var (

@@ -17,13 +17,11 @@ import (
 
 	"holdfast.dev/holdfast/controller/api/devops/v1beta1"
 	"holdfast.dev/holdfast/controller/internal/frame"
+	"holdfast.dev/holdfast/controller/internal/loadbalancer"
 )
 
 // sliceSize is the most endpoints that the API server accepts in one EndpointSlice.
 const sliceSize = 1000
-
-// passedOn are the annotations that a binding gives to its Service.
-var passedOn = []string{"holdfast.dev/pool", "holdfast.dev/addresses"}
 
 // reason is that of an Event.
 type reason string
@@ -119,23 +117,11 @@ func servicePorts(deployment *appsv1.Deployment) (ports []corev1.ServicePort) {
 
 // desiredService has no selector if the Deployment's has expressions, which a Service cannot hold.
 func desiredService(binding *v1beta1.AccessBinding, deployment *appsv1.Deployment) *corev1.Service {
-	service := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: deployment.Namespace, Name: serviceName(frame.KeyOf(binding), deployment.Namespace),
-			Labels: map[string]string{madeLabel: "true"}, Annotations: map[string]string{},
-		},
-		Spec: corev1.ServiceSpec{
-			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: new(serviceClass), AllocateLoadBalancerNodePorts: new(false),
-			IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack), Ports: servicePorts(deployment),
-		},
-	}
+	service := loadbalancer.ServiceFor(binding, metav1.ObjectMeta{
+		Namespace: deployment.Namespace, Name: serviceName(frame.KeyOf(binding), deployment.Namespace), Labels: map[string]string{madeLabel: "true"},
+	}, servicePorts(deployment))
 	if selector := deployment.Spec.Selector; selector != nil && len(selector.MatchExpressions) == 0 {
 		service.Spec.Selector = selector.MatchLabels
-	}
-	for _, key := range passedOn {
-		if value, ok := binding.Annotations[key]; ok {
-			service.Annotations[key] = value
-		}
 	}
 	return service
 }

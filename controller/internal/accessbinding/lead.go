@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -22,6 +21,7 @@ import (
 	"holdfast.dev/holdfast/controller/api/devops/v1beta1"
 	"holdfast.dev/holdfast/controller/internal/frame"
 	"holdfast.dev/holdfast/controller/internal/kubeapi"
+	"holdfast.dev/holdfast/controller/internal/loadbalancer"
 )
 
 const (
@@ -155,8 +155,8 @@ func (l *leader) serve(ctx context.Context, binding *v1beta1.AccessBinding, depl
 	switch {
 	case len(addresses) == 0:
 		v = because(reasonWaitingForAddress, "the Service %s has no address yet", frame.KeyOf(service))
-		if c := meta.FindStatusCondition(service.Status.Conditions, assignedCondition); c != nil && c.Status == metav1.ConditionFalse {
-			v.message += ": " + c.Message
+		if why := loadbalancer.Refusal(service); why != "" {
+			v.message += ": " + why
 		}
 	case serviceURL == "":
 		v = because(reasonWaitingForPod, "the Deployment %s has no ready pod", frame.KeyOf(deployment))
@@ -208,7 +208,7 @@ func (l *leader) applyAll(ctx context.Context, binding *v1beta1.AccessBinding, d
 // mustReplace reports what an update cannot mend. A load balancer's class is immutable, and
 // Kubernetes leaves the endpoints of a Service in place when its selector is removed.
 func mustReplace(live, desired *corev1.Service) bool {
-	return live.Spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(live.Spec.LoadBalancerClass, "") != serviceClass ||
+	return live.Spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(live.Spec.LoadBalancerClass, "") != loadbalancer.Class ||
 		len(live.Spec.Selector) > 0 && len(desired.Spec.Selector) == 0
 }
 

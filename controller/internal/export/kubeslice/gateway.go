@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "holdfast.dev/holdfast/controller/api/kubeslice/v1beta1"
@@ -29,11 +28,7 @@ const (
 	daemonLabel, daemonName = "app.kubernetes.io/name", "holdfast"
 )
 
-var (
-	gatewayScope = frame.Scope{Labels: gatewayLabel}
-	// passedOn are the annotations that an export gives to its Service.
-	passedOn = []string{"holdfast.dev/pool", "holdfast.dev/addresses"}
-)
+var gatewayScope = frame.Scope{Labels: gatewayLabel}
 
 // gatewayName has a digest, because users have Services whose names begin with "ingress-".
 func gatewayName(key frame.Key) string {
@@ -42,19 +37,9 @@ func gatewayName(key frame.Key) string {
 
 // gatewayService has no selector, since a Service's cannot hold expressions.
 func gatewayService(object *api.ServiceExport, ports []offer.Port) *corev1.Service {
-	service := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: gatewayName(frame.KeyOf(object)), Labels: map[string]string{gatewayLabel: "true"}},
-		Spec: corev1.ServiceSpec{
-			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: new(loadbalancer.Class), AllocateLoadBalancerNodePorts: new(false),
-			Ports: export.ServicePorts(ports),
-		},
-	}
-	for _, key := range passedOn {
-		if value, ok := object.Annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&service.ObjectMeta, key, value)
-		}
-	}
-	return service
+	return loadbalancer.ServiceFor(object, metav1.ObjectMeta{
+		Namespace: object.Namespace, Name: gatewayName(frame.KeyOf(object)), Labels: map[string]string{gatewayLabel: "true"},
+	}, export.ServicePorts(ports))
 }
 
 // planGateway puts a virtual IP before the pods, and offers it under each pod's name. Until there is one, it offers no address.
@@ -101,10 +86,7 @@ func (l *leader) judgeGateway(object *api.ServiceExport, p *plan, service *corev
 	key := frame.KeyOf(object)
 	if len(addresses) == 0 {
 		l.holders.forget(key)
-		why := "it needs the controller loadbalancer, and a pool with serviceAddresses"
-		if c := meta.FindStatusCondition(service.Status.Conditions, loadbalancer.Condition); c != nil && c.Status == metav1.ConditionFalse {
-			why = c.Message
-		}
+		why := cmp.Or(loadbalancer.Refusal(service), "it needs the controller loadbalancer, and a pool with serviceAddresses")
 		p.conclude(api.Pending, "WaitingForAddress", "the Service %s has no virtual IP yet: %s", service.Name, why)
 		return
 	}
