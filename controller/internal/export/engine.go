@@ -120,7 +120,7 @@ func (e *Engine) Sync(ctx context.Context, key frame.Key, own *offer.Offer, choo
 		}
 	}
 	r.Service = offer.Merge(offers)
-	r.ImportErr = errors.Join(t.importSlices(ctx, id, r.Service, live), t.importService(ctx, id, &r))
+	r.ImportErr = errors.Join(ApplySlices(ctx, t.env, Owner(id), importedSlices(id, r.Service), live), t.importService(ctx, id, &r))
 	return r
 }
 
@@ -137,10 +137,6 @@ func (t *term) publish(ctx context.Context, id offer.ID, own *offer.Offer, r *Re
 	result, err := configMaps.Apply(ctx, t.env, Owner(id), desired, live)
 	r.Changed = err == nil && (live == nil || live.ResourceVersion != result.ResourceVersion)
 	return err
-}
-
-func (t *term) importSlices(ctx context.Context, id offer.ID, service *offer.Service, live []*discoveryv1.EndpointSlice) error {
-	return ApplySlices(ctx, t.env, Owner(id), importedSlices(id, service), live)
 }
 
 // ApplySlices makes the desired EndpointSlices, and then deletes the other live ones.

@@ -80,7 +80,7 @@ type term struct {
 	mu sync.Mutex
 	// offered has each service that has an offer in any cluster, by namespace.
 	offered map[string]map[offer.ID]bool
-	// refused says when a derived Service of a family last was.
+	// refused is when the API server last refused a derived Service of each family.
 	refused map[corev1.IPFamily]time.Time
 }
 

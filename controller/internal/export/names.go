@@ -23,20 +23,14 @@ import (
 
 // A node without the Lease watches only these, and keeps only what its names need.
 var (
-	namedServices = &frame.Resource[*corev1.Service]{
-		Kind: frame.Services.Kind, Plural: frame.Services.Plural, List: frame.Services.List,
-		Trim: func(s *corev1.Service) *corev1.Service {
-			return &corev1.Service{ObjectMeta: identity(s), Spec: corev1.ServiceSpec{ClusterIPs: s.Spec.ClusterIPs, Ports: s.Spec.Ports}}
-		},
-	}
-	namedSlices = &frame.Resource[*discoveryv1.EndpointSlice]{
-		Kind: frame.EndpointSlices.Kind, Plural: frame.EndpointSlices.Plural, List: frame.EndpointSlices.List,
-		Trim: func(s *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
-			trimmed := &discoveryv1.EndpointSlice{ObjectMeta: identity(s), AddressType: s.AddressType, Ports: s.Ports, Endpoints: s.Endpoints}
-			trimmed.Labels = map[string]string{mcs.LabelSourceCluster: s.Labels[mcs.LabelSourceCluster]}
-			return trimmed
-		},
-	}
+	namedServices = frame.Services.Trimmed(func(s *corev1.Service) *corev1.Service {
+		return &corev1.Service{ObjectMeta: identity(s), Spec: corev1.ServiceSpec{ClusterIPs: s.Spec.ClusterIPs, Ports: s.Spec.Ports}}
+	})
+	namedSlices = frame.EndpointSlices.Trimmed(func(s *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
+		trimmed := &discoveryv1.EndpointSlice{ObjectMeta: identity(s), AddressType: s.AddressType, Ports: s.Ports, Endpoints: s.Endpoints}
+		trimmed.Labels = map[string]string{mcs.LabelSourceCluster: s.Labels[mcs.LabelSourceCluster]}
+		return trimmed
+	})
 	headlessScope = frame.Scope{Labels: ImportLabel + "," + corev1.IsHeadlessService}
 )
 

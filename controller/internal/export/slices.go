@@ -73,11 +73,11 @@ func importedSlices(id offer.ID, service *offer.Service) (all []*discoveryv1.End
 		return nil
 	}
 	for _, o := range service.Offers {
-		labels := map[string]string{ImportLabel: string(id.Front), discoveryv1.LabelManagedBy: SliceManager}
+		labels := map[string]string{ImportLabel: string(id.Front), discoveryv1.LabelManagedBy: SliceManager, mcs.LabelSourceCluster: o.Cluster}
 		if id.Front == offer.MCS {
 			labels[mcs.LabelServiceName] = id.Name
 		}
-		if labels[mcs.LabelSourceCluster] = o.Cluster; service.Headless {
+		if service.Headless {
 			labels[corev1.IsHeadlessService] = ""
 		} else {
 			labels[discoveryv1.LabelServiceName] = derivedName(id)

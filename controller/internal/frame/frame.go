@@ -30,7 +30,7 @@ const (
 // Kind is one controller. Both functions are optional, and block until their context ends.
 // One that returns early or panics is reported and started again.
 type Kind struct {
-	// Name is the controller's name in --controllers.
+	// Name is the controller's name in --controllers, or the names of several joined by "+".
 	Name string
 	// Follow runs on every node. It must watch little and write nothing.
 	Follow func(context.Context, *Env) error

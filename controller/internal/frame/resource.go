@@ -51,6 +51,11 @@ var (
 	}
 )
 
+// Trimmed declares the resource again, for watches that keep less of it.
+func (r *Resource[T]) Trimmed(trim func(T) T) *Resource[T] {
+	return &Resource[T]{Kind: r.Kind, Plural: r.Plural, List: r.List, Trim: trim}
+}
+
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{

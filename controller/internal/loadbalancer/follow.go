@@ -25,9 +25,7 @@ const (
 	longestGathering = 250 * time.Millisecond
 )
 
-var endpointSlices = &frame.Resource[*discoveryv1.EndpointSlice]{
-	Kind: frame.EndpointSlices.Kind, Plural: frame.EndpointSlices.Plural, List: frame.EndpointSlices.List, Trim: trimSlice,
-}
+var endpointSlices = frame.EndpointSlices.Trimmed(trimSlice)
 
 // trimSlice keeps the Service's name as GenerateName, which spares a map, and one endpoint for each node that has a ready one.
 func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {

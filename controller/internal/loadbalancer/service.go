@@ -40,9 +40,7 @@ const (
 	specIPField    = "spec.loadBalancerIP"
 )
 
-var services = &frame.Resource[*corev1.Service]{
-	Kind: frame.Services.Kind, Plural: frame.Services.Plural, List: frame.Services.List, Trim: trimService,
-}
+var services = frame.Services.Trimmed(trimService)
 
 func trimService(s *corev1.Service) *corev1.Service {
 	trimmed := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: s.Name, Namespace: s.Namespace}}

@@ -30,7 +30,7 @@ func (l *leader) syncImport(ctx context.Context, key frame.Key, result export.Re
 	case result.Service == nil:
 		return nil
 	}
-	desired, old := importOf(key, result), resource.Kind.Version == oldVersion
+	desired, old := desiredImport(key, result), resource.Kind.Version == oldVersion
 	if result.Derived == nil && result.ImportErr != nil && live != nil && live.Spec.Type == desired.Spec.Type {
 		desired.Spec.IPs, desired.Spec.IPFamilies = live.Spec.IPs, live.Spec.IPFamilies // a refused change takes no address away
 	}
@@ -54,7 +54,7 @@ func (l *leader) syncImport(ctx context.Context, key frame.Key, result export.Re
 	return resource.WriteStatus(ctx, l.Env, live, updated)
 }
 
-func importOf(key frame.Key, result export.Result) *api.ServiceImport {
+func desiredImport(key frame.Key, result export.Result) *api.ServiceImport {
 	t := &result.Service.Terms
 	object := &api.ServiceImport{
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: t.Labels, Annotations: maps.Clone(t.Annotations)},

@@ -30,10 +30,8 @@ var (
 	exports = versions[*api.ServiceExport](api.ServiceExportKindName, api.ServiceExportPluralName, &api.ServiceExportList{})
 	imports = versions[*api.ServiceImport](api.ServiceImportKindName, api.ServiceImportPluralName, &api.ServiceImportList{})
 
-	services = &frame.Resource[*corev1.Service]{Kind: frame.Services.Kind, Plural: frame.Services.Plural, List: frame.Services.List, Trim: trimService}
-	sources  = &frame.Resource[*discoveryv1.EndpointSlice]{
-		Kind: frame.EndpointSlices.Kind, Plural: frame.EndpointSlices.Plural, List: frame.EndpointSlices.List, Trim: trimSlice,
-	}
+	services = frame.Services.Trimmed(trimService)
+	sources  = frame.EndpointSlices.Trimmed(trimSlice)
 	// What any implementation has imported is never exported again.
 	sourceScope = frame.Scope{Labels: discoveryv1.LabelServiceName + ",!" + api.LabelSourceCluster}
 )

@@ -45,7 +45,7 @@ type Offer struct {
 	ID
 	// Cluster is never taken from the offer's text.
 	Cluster string `json:"-"`
-	// Created is when the export was, in Unix seconds.
+	// Created is when the export was created, in Unix seconds.
 	Created int64  `json:"created"`
 	Slice   string `json:"slice,omitempty"`
 	Terms

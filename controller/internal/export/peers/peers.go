@@ -45,7 +45,7 @@ type State string
 // The states of a peer. Its offers are followed in the first two.
 const (
 	Connected State = "connected"
-	// Partial means that it lacks a controller or a CRD that this cluster has, or that some offers are faulty.
+	// Partial means that a controller that runs here is off there or lacks its CRD, or that some offers are faulty.
 	Partial     State = "partial"
 	Connecting  State = "connecting"
 	Unreachable State = "unreachable"
