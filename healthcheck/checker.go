@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	// recheck is how soon a first failure is checked again, unless the target sets its own pace.
 	recheck = 100 * time.Millisecond
 	// maxOverlap bounds the sockets of a target that hangs, when its timeout is many intervals long.
 	maxOverlap = 32

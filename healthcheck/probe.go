@@ -82,6 +82,9 @@ func get(dialer *net.Dialer, target Target) probe {
 		if response.StatusCode >= http.StatusBadRequest {
 			return fmt.Errorf("status %d", response.StatusCode)
 		}
+		if response.StatusCode == http.StatusSwitchingProtocols {
+			return nil // its body is the connection itself, on which a read would outlast the timeout
+		}
 		if _, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxBody)); err != nil {
 			return fmt.Errorf("incomplete response: %w", err)
 		}

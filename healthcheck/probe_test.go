@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -57,6 +58,30 @@ func TestProbe(t *testing.T) {
 		check("/hang", 50*time.Millisecond, "no complete answer within 50ms")
 		server.Close()
 		check("", time.Minute, "connection refused")
+	}
+}
+
+func TestSwitchOfProtocolIsACompleteResponse(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		if _, err := io.Copy(io.Discard, conn); err != nil {
+			t.Errorf("the probe did not hang up: %v", err)
+		}
+	}))
+	defer server.Close()
+	target := Target{
+		Scheme: HTTP, Addr: netip.MustParseAddrPort(server.Listener.Addr().String()), Timeout: time.Minute,
+		Headers: Headers{}.With("Connection", "Upgrade").With("Upgrade", "websocket"),
+	}
+	if err := newProbe(target)(t.Context()); err != nil {
+		t.Error(err)
 	}
 }
 

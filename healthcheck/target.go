@@ -39,7 +39,7 @@ type Target struct {
 	// CABundle is what ParseCABundle reads. Without it the server's certificate is not verified.
 	CABundle string
 
-	// Interval is the time between the starts of two probes. If neither it nor Fall is set, a failure is checked again at once.
+	// Interval is the time between the starts of two probes. If neither it nor Fall is set, a failure is checked again sooner.
 	Interval, Timeout time.Duration
 	// Rise successes in a row make a target healthy again, and Fall failures unhealthy.
 	Rise, Fall int
