@@ -1,8 +1,6 @@
 package election
 
-import (
-	"slices"
-)
+import "slices"
 
 // accusation is a live member's link that gives us no answers.
 type accusation struct {
@@ -30,7 +28,7 @@ func (m *Machine) accuse(w *watch) {
 func (m *Machine) reviewAccusations() {
 	m.accusations = slices.DeleteFunc(m.accusations, func(a *accusation) bool {
 		void := !a.member.present && !a.member.vouched || a.member.linkWith(a.LinkID) == nil || m.memberByMAC[a.MAC] != a.member ||
-			a.link.hearing == CutOff || !a.link.Up
+			a.link.hearing == CutOff || !a.link.Up || !m.stillPaired(a)
 		if void || m.wake.due(m.now, a.until) {
 			m.profileStale = true
 			return true
@@ -41,6 +39,18 @@ func (m *Machine) reviewAccusations() {
 			m.transmit(urgent, &alarmClock{}, Probe, a.link, a.MAC, a.Addr)
 		}
 		return false
+	})
+}
+
+// stillPaired reports whether some address belongs on both our link and the accused one. After an edit
+// of a pool's interface they may be on different segments, where no answer would ever clear it.
+func (m *Machine) stillPaired(a *accusation) bool {
+	return slices.ContainsFunc(m.slots, func(s *slot) bool {
+		if s.link() != a.link {
+			return false
+		}
+		theirs, _ := a.member.linkTo(s)
+		return theirs != nil && theirs.id() == a.LinkID
 	})
 }
 

@@ -9,7 +9,12 @@ import (
 	"holdfast.dev/holdfast/vip/internal/election"
 )
 
-const linkIndex = 2
+// A node's devices. The spare one is on a segment and a network of its own.
+const (
+	linkIndex = 2 + iota
+	sideIndex
+	spareIndex
+)
 
 var (
 	gatewayAddr  = hostAddr(1)
@@ -31,6 +36,7 @@ type kernel struct {
 
 type address struct {
 	addr             netip.Addr
+	link             int
 	addedAt, expires time.Duration
 	// foreign copies are another program's, and permanent.
 	foreign bool
@@ -66,7 +72,7 @@ func (n *node) renew(b election.Binding) {
 		return
 	}
 	if a == nil {
-		a = &address{addr: b.Addr, addedAt: w.now}
+		a = &address{addr: b.Addr, link: b.Link, addedAt: w.now}
 		n.copies = append(n.copies, a)
 		w.addressAdded(n, b.Addr)
 	}
@@ -125,27 +131,48 @@ func (n *node) readHost() election.Host {
 			host.Routes = append(host.Routes, election.Route{Destination: netip.PrefixFrom(gateway, 0).Masked(), Link: linkIndex, Gateway: gateway})
 		}
 	}
+	if n.world.net.spareLink {
+		own := netip.PrefixFrom(n.spareAddr(), 16)
+		host.Links = append(host.Links, election.Link{Index: spareIndex, Name: "spare0", MAC: n.macOn(spareIndex), Up: true, Prefixes: []netip.Prefix{own}})
+	}
 	for _, a := range n.copies {
 		remaining := (a.expires - n.world.now + time.Second - 1).Truncate(time.Second)
-		host.Copies = append(host.Copies, election.Copy{Addr: a.addr, Link: linkIndex, Device: "eth0", Ours: !a.foreign, Remaining: max(remaining, 0)})
+		host.Copies = append(host.Copies, election.Copy{Addr: a.addr, Link: a.link, Ours: !a.foreign, Remaining: max(remaining, 0)})
 	}
 	if n.sideCopies {
 		for _, addr := range n.world.config.addrs() {
-			host.Copies = append(host.Copies, election.Copy{Addr: addr, Link: linkIndex + 1, Device: "kube-ipvs0"})
+			host.Copies = append(host.Copies, election.Copy{Addr: addr, Link: sideIndex, Device: "kube-ipvs0"})
 		}
 	}
 	return host
 }
 
-func (n *node) answersFor(addr netip.Addr) bool {
+func (n *node) spareAddr() netip.Addr { return netip.AddrFrom4([4]byte{10, 1, 0, byte(11 + n.index)}) }
+
+func (n *node) macOn(link int) election.MAC {
+	mac := n.mac
+	if link == spareIndex {
+		mac[1]++
+	}
+	return mac
+}
+
+// answersFor leaves out the other link's addresses, as IPv6 does, and IPv4 with arp_ignore.
+func (n *node) answersFor(addr netip.Addr, link int) bool {
+	if a := n.find(addr); a != nil && a.link == link {
+		return true
+	}
+	if link == spareIndex {
+		return addr == n.spareAddr()
+	}
 	own := addr == n.addr.Addr() || addr == inIPv6(n.addr.Addr()) && !n.noIPv6
-	return own || n.holds(addr) || n.sideCopies && addr.Is4() && n.world.config.poolOf(addr) >= 0
+	return own || n.sideCopies && addr.Is4() && n.world.config.poolOf(addr) >= 0
 }
 
 // hear is a frame's arrival: the kernel answers, and the daemon gets a copy.
 func (n *node) hear(f election.Frame) {
-	if f.Kind == election.Probe && n.answersFor(f.Addr) {
-		n.world.transmit(n, election.Frame{Kind: election.Answer, Link: linkIndex, From: n.mac, To: f.From, Addr: f.Addr})
+	if f.Kind == election.Probe && n.answersFor(f.Addr, f.Link) {
+		n.world.transmit(n, election.Frame{Kind: election.Answer, Link: f.Link, From: n.macOn(f.Link), To: f.From, Addr: f.Addr})
 	}
 	if f.Kind == election.Probe && f.Addr.Is6() && f.To != election.Broadcast {
 		// It cannot be told from a client's question.

@@ -12,7 +12,7 @@ var gatewayMAC = election.MAC{2, 0, 0, 0, 1, 1}
 
 // network is the switch. The gateway and the client are on side 0 of any split.
 type network struct {
-	gateway, separateControl bool
+	gateway, separateControl, spareLink bool
 	// loss hits frames and datagrams. The rest hit messages only.
 	loss, duplication, replay float64
 	delay                     time.Duration
@@ -50,7 +50,7 @@ func (w *world) transmit(from *node, f election.Frame) {
 	}
 	solicited := f.To == election.Whoever(f.Addr)
 	for _, to := range w.nodes {
-		if to != from && (f.To == election.Broadcast || f.To == to.mac || solicited && to.answersFor(f.Addr)) && reaches(from, to) && !w.chance(w.net.loss) {
+		if to != from && (f.To == election.Broadcast || f.To == to.macOn(f.Link) || solicited && to.answersFor(f.Addr, f.Link)) && reaches(from, to) && !w.chance(w.net.loss) {
 			w.after(w.latency(), func() {
 				if to.receives() {
 					to.hear(f)

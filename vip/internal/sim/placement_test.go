@@ -186,3 +186,22 @@ func TestOneDeadLinkDoesNotStopRebalancing(t *testing.T) {
 		w.await(defaults.RebalanceDelay+time.Second, w.allOn(w.nodes[0]))
 	})
 }
+
+func TestInterfaceEditedNodeByNodeLeavesNoAccusation(t *testing.T) {
+	story(t, shape{nodes: 2, pools: []int{1}, spareLink: true}, func(w *world) {
+		holder, heir, p := w.holder(), w.heir(), w.config.pools[0]
+		p.device = "spare0"
+		// As with files, neither learns of the edit from the other. Meanwhile the heir looks for the holder on the wrong link.
+		for _, n := range []*node{heir, holder} {
+			n.config.pools = []pool{p}
+			n.standingChanged()
+			n.hostChanged()
+			w.run(5 * time.Second)
+		}
+		w.expectMoves(0)
+		// An accusation that stood would stop all rebalancing.
+		p.preferred = []string{heir.name}
+		holder.learn(w.edit(p))
+		w.await(defaults.RebalanceDelay, w.allOn(heir))
+	})
+}

@@ -142,7 +142,9 @@ type shape struct {
 	gateway bool
 	// separateControl puts messages on a network of their own, which link faults spare.
 	separateControl bool
-	settings        election.Settings
+	// spareLink gives every node a second link, which a pool must ask for by name.
+	spareLink bool
+	settings  election.Settings
 }
 
 // quick scales the slow defaults down, so that a run covers more in less time.
@@ -151,7 +153,7 @@ var quick = election.Settings{Heartbeat: 100 * time.Millisecond, Lifetime: 3 * t
 func newWorld(random *rand.Rand, s shape, sabotage Sabotage) *world {
 	w := &world{rand: random, sabotage: sabotage, settings: s.settings, families: s.families}
 	w.settings.Arbiter = w.settings.Arbiter && !sabotage.NoArbiter
-	w.net = network{gateway: s.gateway, separateControl: s.separateControl}
+	w.net = network{gateway: s.gateway, separateControl: s.separateControl, spareLink: s.spareLink}
 	w.config.generation = 1
 	next := 0
 	for i, size := range s.pools {
