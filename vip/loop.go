@@ -3,6 +3,7 @@ package vip
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -40,9 +41,12 @@ type loop struct {
 	// config waits here to be applied, and unless hostSuffices for a fresh reading of the host.
 	config       *Config
 	hostSuffices bool
-	questions    []func()
-	detached     bool
-	changes      uint64
+	// interfaces has the latest config's Pool.Interface for each address that has one.
+	interfaces map[netip.Addr]string
+
+	questions []func()
+	detached  bool
+	changes   uint64
 
 	readAt, resyncAt election.Time
 }
@@ -148,7 +152,7 @@ func (l *loop) takeIn(now election.Time) {
 		l.kernel.Invalidate()
 	}
 	// The first config adopts what the kernel has, which must not have expired since it was read.
-	// A later one may name interfaces that were left out.
+	// A later one may name interfaces that were left out, and only a reading moves a held address to another.
 	if l.config != nil && l.prepareFor(l.config) {
 		l.hostSuffices = false
 	}
@@ -175,10 +179,12 @@ func (l *loop) takeIn(now election.Time) {
 
 // prepareFor sets up the host's side of a config, and reports whether the host must be read again.
 func (l *loop) prepareFor(config *Config) bool {
-	var patterns []string
+	interfaces := map[netip.Addr]string{}
 	for _, p := range config.Pools {
-		if p.Interface != "" && !slices.Contains(patterns, p.Interface) {
-			patterns = append(patterns, p.Interface)
+		if p.Interface != "" {
+			for _, addr := range p.Addresses {
+				interfaces[addr] = p.Interface
+			}
 		}
 		if slices.ContainsFunc(p.Addresses, netip.Addr.Is6) {
 			if err := l.wire.HearIPv6(); err != nil {
@@ -186,7 +192,12 @@ func (l *loop) prepareFor(config *Config) bool {
 			}
 		}
 	}
-	return l.kernel.Want(patterns)
+	if maps.Equal(interfaces, l.interfaces) {
+		return false
+	}
+	l.interfaces = interfaces
+	l.kernel.Want(slices.Compact(slices.Sorted(maps.Values(interfaces))))
+	return true
 }
 
 func (l *loop) readHost(now election.Time) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"syscall"
 	"time"
 
@@ -96,12 +95,7 @@ func (k *Kernel) Stale() bool { return k.stale != staleness{} }
 func (k *Kernel) Invalidate() { k.stale = staleness{links: true, routes: true, addresses: true} }
 
 // Want makes Read list the devices that the patterns match, even those without an address.
-// It reports whether they differ from the last.
-func (k *Kernel) Want(patterns []string) (changed bool) {
-	changed = !slices.Equal(k.wanted, patterns)
-	k.wanted = patterns
-	return changed
-}
+func (k *Kernel) Want(patterns []string) { k.wanted = patterns }
 
 // Drain reads the pending events.
 func (k *Kernel) Drain() {
