@@ -43,7 +43,7 @@ func (f family) endpoints(hosts []peerHost) (endpoints []netip.AddrPort) {
 	return endpoints
 }
 
-// commonFamily is the one in which most hosts have an address, and IPv4 in a tie. Every node comes to the same answer.
+// commonFamily is the one in which most hosts have an address, and IPv4 in a tie. Nodes that know the same hosts agree.
 func commonFamily(hosts []peerHost) family {
 	count := map[family]int{}
 	for _, host := range hosts {

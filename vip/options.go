@@ -33,7 +33,7 @@ type Options struct {
 	AddressLifetime time.Duration
 	RebalanceDelay  time.Duration
 	ARPArbiter      bool
-	// ARPRate caps the ARP frames sent in any second.
+	// ARPRate caps the frames of ARP and neighbour discovery sent in any second.
 	ARPRate int
 
 	// Memory is what the previous process on this node last saved.

@@ -45,7 +45,7 @@ type AddressStatus struct {
 	Detail string `json:"detail,omitempty"`
 	// Successor is first in line if the holder fails. It is empty when no other node can take the address.
 	Successor string `json:"successor,omitempty"`
-	// MovedTo is the node that Keeper.Move chose, while that choice lasts.
+	// MovedTo is the Holder, while it holds the address because Keeper.Move chose it.
 	MovedTo string `json:"movedTo,omitempty"`
 	// Interface is where this node holds the address, or would.
 	Interface string `json:"interface,omitempty"`
@@ -87,7 +87,8 @@ type Counters struct {
 	// Conflicts counts rivals met for an address that this node held.
 	Conflicts uint64 `json:"conflicts"`
 	// Restored counts addresses put back after another program deleted them.
-	Restored  uint64 `json:"restored"`
+	Restored uint64 `json:"restored"`
+	// ARPFrames counts those of neighbour discovery too.
 	ARPFrames uint64 `json:"arpFrames"`
 	// Dropped counts refused messages by cause. Every cause is always present.
 	Dropped map[DropCause]uint64 `json:"dropped"`

@@ -20,7 +20,7 @@ const (
 )
 
 // Rivals rank alike on both sides: the one that kept hearing the link, then the higher term, then the
-// lower MAC. When only ARP passes, neither knows the other's standing. So each waits by its own, and
+// lower MAC. When only frames pass, neither knows the other's standing. So each waits by its own, and
 // yields if the other is still there. The waits differ, so the two never yield together.
 const (
 	yieldByReport        = 0

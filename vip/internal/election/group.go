@@ -56,7 +56,7 @@ const (
 	BarLinkDown
 	// BarOffNetwork means that it has only a route, while another member is on the address's network.
 	BarOffNetwork
-	// BarOtherSegment means that it has only a route, and does not hear the holder's ARP there.
+	// BarOtherSegment means that it has only a route, and does not hear the holder's frames there.
 	BarOtherSegment
 	BarRejected
 	// BarUnhealthy and BarUnchecked apply where health is required. An unchecked member keeps what it holds.

@@ -45,7 +45,7 @@ type member struct {
 	// silent means that its kernel stopped answering too.
 	silent bool
 
-	// beatAt is its last heartbeat or report, heardAt its last message, and wireAt its last ARP frame.
+	// beatAt is its last heartbeat or report, heardAt its last message, and wireAt its last frame.
 	beatAt, heardAt, wireAt Time
 	// aliveAt is the latest time at which its daemon may have been running.
 	aliveAt Time
@@ -135,7 +135,7 @@ func (m *Machine) setPresent(p *member, present bool) {
 	}
 }
 
-// memberHeard notes an ARP frame from p. After a split, that is the first sign of repair.
+// memberHeard notes a frame from p. After a split, that is the first sign of repair.
 func (m *Machine) memberHeard(p *member, l *link) {
 	p.wireAt = m.now
 	if p.silent {

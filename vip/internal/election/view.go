@@ -58,7 +58,7 @@ type MemberView struct {
 	Phase         Phase
 	Version       Version
 	Holds         int
-	// Answers means that its kernel still answers ARP, and Heard that its messages arrive.
+	// Answers means that its kernel still answers probes, and Heard that its messages arrive.
 	Answers, Heard bool
 	// DatagramsLost means that its messages arrive over TCP only, and LargeDatagramsLost that its larger ones do.
 	DatagramsLost, LargeDatagramsLost bool

@@ -47,13 +47,13 @@ func OpenWire(kernel *Kernel) (*Wire, error) {
 func openPacketSocket(protocol uint16, filter []bpf.Instruction) (int, error) {
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, int(poll.NetworkOrder(protocol)))
 	if errors.Is(err, unix.EPERM) {
-		return 0, fmt.Errorf("open an ARP socket: %w; run as root, or grant CAP_NET_RAW and CAP_NET_ADMIN", err)
+		return 0, fmt.Errorf("open a packet socket: %w; run as root, or grant CAP_NET_RAW and CAP_NET_ADMIN", err)
 	} else if err != nil {
-		return 0, fmt.Errorf("open an ARP socket: %w", err)
+		return 0, fmt.Errorf("open a packet socket: %w", err)
 	}
 	if err := attach(fd, slices.Concat(filter, ignoreOtherHosts)); err != nil {
 		_ = unix.Close(fd)
-		return 0, fmt.Errorf("filter the ARP socket: %w", err)
+		return 0, fmt.Errorf("filter a packet socket: %w", err)
 	}
 	poll.Enlarge(fd)
 	return fd, nil
