@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"holdfast.dev/holdfast/controller"
 	"holdfast.dev/holdfast/healthcheck"
 	"holdfast.dev/holdfast/vip"
 )
@@ -24,7 +25,7 @@ type metrics struct {
 	latency  *prometheus.HistogramVec
 
 	held, addresses, members, warnings, checkHealthy, drained *prometheus.Desc
-	configAge, configConfirmed, build                         *prometheus.Desc
+	configAge, configConfirmed, build, peers                  *prometheus.Desc
 	conflicts, restored, arpFrames, dropped                   *prometheus.Desc
 }
 
@@ -57,10 +58,11 @@ func newMetrics(p *process) *metrics {
 		drained:         describe("holdfast_drained", "1 while this node is drained."),
 		configAge:       describe("holdfast_config_age_seconds", "Time since this node first applied the config in force."),
 		configConfirmed: describe("holdfast_config_confirmed", "1 while the file or the API server is readable and agrees with the config in force."),
+		peers:           describe("holdfast_peers", "1 for the state that each other cluster is in, and 0 for the rest.", "peer", "secret", "state"),
 		build:           describe("holdfast_build_info", "Always 1.", "version"),
 		conflicts:       describe("holdfast_conflicts_total", "Rivals met for an address that this node held."),
 		restored:        describe("holdfast_restored_total", "Addresses put back after another program deleted them."),
-		arpFrames:       describe("holdfast_arp_frames_total", "ARP frames sent."),
+		arpFrames:       describe("holdfast_arp_frames_total", "Frames of ARP and neighbour discovery sent."),
 		dropped:         describe("holdfast_messages_dropped_total", "Messages refused.", "cause"),
 	}
 	// increase() cannot see the first move of a series that begins with it.
@@ -174,7 +176,11 @@ func (m *metrics) collectStatus(status Status, emit func(*prometheus.Desc, prome
 	}
 	emit(m.configConfirmed, gauge, truth[status.Config.Confirmed])
 	emit(m.drained, gauge, truth[status.Drain.Drained()])
-	collectPeers(status.Peers, emit)
+	for _, peer := range status.Peers {
+		for _, state := range controller.PeerStates() {
+			emit(m.peers, gauge, truth[state == peer.State], peer.ID, peer.Secret, string(state))
+		}
+	}
 	emit(m.build, gauge, 1, status.Version)
 	emit(m.conflicts, counter, float64(status.Counters.Conflicts))
 	emit(m.restored, counter, float64(status.Counters.Restored))

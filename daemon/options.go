@@ -25,6 +25,8 @@ const (
 
 	DefaultAccessDomain    = "access.internal"
 	DefaultNooBaaNamespace = "noobaa"
+	// DefaultPeerGrace outlasts a restart of a peer's API server.
+	DefaultPeerGrace = time.Minute
 )
 
 // Options are the flags of `holdfast run`, which docs/reference.md explains.

@@ -136,8 +136,9 @@ func (s *session) ownStatus() Status {
 		Members:   []vip.Member{{Name: s.options.NodeName, State: vip.MemberSelf}},
 		Warnings:  append([]vip.Warning{}, s.warnings...),
 		Counters:  vip.Counters{Dropped: map[vip.DropCause]uint64{}},
+		ClusterID: s.options.ClusterID,
+		Peers:     s.peerClusters(),
 	}
-	status.ClusterID, status.Peers = s.options.ClusterID, s.peers()
 	if s.source != SourceNone {
 		status.Config.Applied = s.state.Config.Applied
 	}

@@ -31,6 +31,7 @@ const (
 	WarningStoreUnwritable    vip.WarningCode = "store-unwritable"
 	WarningReplaceUnavailable vip.WarningCode = "replace-unavailable"
 	WarningControllerBlocked  vip.WarningCode = "controller-blocked"
+	WarningPeerTrouble        vip.WarningCode = "peer-trouble"
 	WarningSafeMode           vip.WarningCode = "safe-mode"
 )
 

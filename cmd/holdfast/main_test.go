@@ -73,7 +73,7 @@ func TestStatusPage(t *testing.T) {
 		Config: daemon.ConfigStatus{Source: daemon.SourceStore, Version: "generation 4 of 0f3c", Applied: now.Add(-3 * time.Hour)},
 		Gossip: daemon.GossipStatus{Address: self, Keys: 1},
 		Addresses: []vip.AddressStatus{
-			{Address: ip("192.0.2.100"), Pool: "web", State: vip.StateHeld, Holder: "a", Since: now.Add(-5 * time.Second), Reason: "failover", Successor: "b", Interface: "eth0", Eligible: true},
+			{Address: ip("192.0.2.100"), Pool: "web", State: vip.StateHeld, Holder: "a", Since: now.Add(-5 * time.Second), Reason: "failover", Successor: "b", MovedTo: "a", Interface: "eth0", Eligible: true},
 			{Address: ip("192.0.2.99"), Pool: "web", State: vip.StateNoNode, Detail: "nobody fits", Eligibility: "drained"},
 		},
 		Checks:   []daemon.CheckStatus{{Target: "http://192.0.2.1:80/", Pools: []string{"web"}, Verdict: "unhealthy", Since: now.Add(-time.Hour), Error: "bad\x1b[2J\tanswer\n"}},
@@ -84,9 +84,9 @@ func TestStatusPage(t *testing.T) {
 Config:  from this node's store, generation 4 of 0f3c, applied 3h ago; may be out of date
 Gossip:  192.0.2.1:7948, 1 key
 
-ADDRESS      POOL  HOLDER     SINCE   WHY          NEXT  THIS NODE
-192.0.2.99   web   (no-node)  -       nobody fits  -     not eligible: drained
-192.0.2.100  web   a          5s ago  failover     b     holds it on eth0
+ADDRESS      POOL  HOLDER                  SINCE   WHY          NEXT  THIS NODE
+192.0.2.99   web   (no-node)               -       nobody fits  -     not eligible: drained
+192.0.2.100  web   a (by ` + "`holdfast move`" + `)  5s ago  failover     b     holds it on eth0
 
 CHECK                 POOLS  VERDICT    SINCE    LAST PROBE
 http://192.0.2.1:80/  web    unhealthy  60m ago  bad\x1b[2J\tanswer\n

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"net/url"
 	"time"
@@ -74,22 +73,4 @@ func isLoopback(server string) bool {
 	}
 	address, _ := netip.ParseAddr(parsed.Hostname()) // no address is not a loopback one
 	return address.IsLoopback() || parsed.Hostname() == "localhost"
-}
-
-func addPeers(p *page, peers []controller.Peer, now time.Time) {
-	if len(peers) == 0 {
-		return
-	}
-	p.line("")
-	p.row("PEER CLUSTER", "SECRET", "STATE", "SINCE", "ENDPOINTS")
-	for _, peer := range peers {
-		endpoints := "none"
-		switch left := peer.Expires.Sub(now); {
-		case peer.Followed():
-			endpoints = "followed"
-		case left > 0:
-			endpoints = fmt.Sprintf("kept for %s more", left.Round(time.Second))
-		}
-		p.row(peer.ID, peer.Secret, string(peer.State), ago(now, peer.Since), endpoints)
-	}
 }

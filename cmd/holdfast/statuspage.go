@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"holdfast.dev/holdfast/controller"
 	"holdfast.dev/holdfast/daemon"
 	"holdfast.dev/holdfast/vip"
 )
@@ -58,6 +59,24 @@ func statusPage(status daemon.Status, now time.Time, all bool) *page {
 		addWarnings(p, status.Warnings)
 	}
 	return p
+}
+
+func addPeers(p *page, peers []controller.Peer, now time.Time) {
+	if len(peers) == 0 {
+		return
+	}
+	p.line("")
+	p.row("PEER CLUSTER", "SECRET", "STATE", "SINCE", "ENDPOINTS")
+	for _, peer := range peers {
+		endpoints := "none"
+		switch left := peer.Expires.Sub(now); {
+		case peer.Followed():
+			endpoints = "followed"
+		case left > 0:
+			endpoints = fmt.Sprintf("kept for %s more", left.Round(time.Second))
+		}
+		p.row(peer.ID, peer.Secret, string(peer.State), ago(now, peer.Since), endpoints)
+	}
 }
 
 func addWarnings(p *page, warnings []vip.Warning) {
@@ -122,12 +141,8 @@ func addAddresses(p *page, status daemon.Status, now time.Time, all bool) {
 		if row.State != vip.StateHeld {
 			holder, why = "("+string(row.State)+")", row.Detail
 		}
-		switch row.MovedTo {
-		case "":
-		case row.Holder:
+		if row.MovedTo != "" {
 			holder += " (by `holdfast move`)"
-		default:
-			holder += " (moving to " + row.MovedTo + ")"
 		}
 		p.row(address, row.Pool, holder, ago(now, row.Since), why, row.Successor, describeStanding(row.AddressStatus, status.Node))
 	}
