@@ -63,9 +63,9 @@ func (s clusterSet) slices() {
 	s.eventually(west.answers(name))
 
 	west.exportPods(cart, selecting("blue", "cart"))
-	apart := all([]func() error{
-		west.answers(name, "10.2.5.1"), west.answers("cart.east." + name), east.answers(name, "10.1.5.1"), east.answers("cart.west." + name),
-	})
+	apart := all(
+		west.answers(name, "10.2.5.1"), west.answers("cart.east."+name), east.answers(name, "10.1.5.1"), east.answers("cart.west."+name),
+	)
 	s.eventually(apart)
 	s.consistently(apart)
 
@@ -91,6 +91,21 @@ func (s clusterSet) badSpecs() {
 		}
 	}
 	east.patch(east.sliceExportPath("shop/port"), `{"spec":{"ports":[{"containerPort":7000}]}}`)
+	s.eventually(east.sliceExportIs("shop/port", kubeslice.Ready, "port.shop"), s.west.answers("port.shop.svc.slice.local", "10.1.5.1"))
+
+	// The API server stores a number that the Go type cannot hold. It must block no other export.
+	east.exportPods("shop/huge", good+"ports: [{containerPort: 80808080808}]")
+	s.eventually(east.hasEvent("shop/huge", "containerPort: is not between"))
+	defer east.remove(east.sliceExportPath("shop/huge"))
+
+	// A faulty edit of a working export loses nothing: its pods are still followed, under a new Lease holder too.
+	east.patch(east.sliceExportPath("shop/port"), `{"spec":{"slice":"blue","ports":[{"containerPort":7000,"protocol":"tcp"}]}}`)
+	s.eventually(east.sliceExportIs("shop/port", kubeslice.Error, "the last sound spec stays in force"))
+	east.restartWith()
+	east.runPod("shop/cart-2", "cart", "10.1.5.2")
+	s.eventually(s.west.answers("port.shop.svc.slice.local", "10.1.5.1", "10.1.5.2"))
+	east.remove(east.podPath("shop/cart-2"))
+	east.patch(east.sliceExportPath("shop/port"), `{"spec":{"slice":"red","ports":[{"containerPort":7000}]}}`)
 	s.eventually(east.sliceExportIs("shop/port", kubeslice.Ready, "port.shop"), s.west.answers("port.shop.svc.slice.local", "10.1.5.1"))
 }
 

@@ -118,6 +118,7 @@ func (l *leader) reconcile(ctx context.Context, key frame.Key) error {
 		l.pods.forget(key)
 		return errors.Join(l.Sync(ctx, key, nil, chooseSlice("")).Err(), l.removeGateway(ctx, key), l.release(ctx, object))
 	}
+	object, setAside := inForce(object)
 	p, gatewayErr := l.plan(ctx, object)
 	if gatewayErr != nil && !export.Lasting(gatewayErr) {
 		return gatewayErr
@@ -129,6 +130,8 @@ func (l *leader) reconcile(ctx context.Context, key frame.Key) error {
 	}
 	if err != nil {
 		p.conclude(api.Error, "Refused", "%v", err)
+	} else if setAside != nil && p.offer != nil {
+		p.conclude(api.Error, setAside.reason, "%s; the last sound spec stays in force", setAside.message)
 	}
 	if l.ClusterID == "" && object.Status.ExportStatus != "" && !result.Changed {
 		return err
@@ -154,9 +157,7 @@ func (p *plan) conclude(status api.ExportStatus, reason, format string, argument
 func (l *leader) plan(ctx context.Context, object *api.ServiceExport) (*plan, error) {
 	key := frame.KeyOf(object)
 	p := &plan{status: api.ServiceExportStatus{
-		DNSName: export.DNSName(key, domain), ExposedPorts: exposedPorts(object.Spec.Ports),
-		// A faulty edit does not cost an export its virtual IP.
-		IngressGwEnabled: object.Spec.IngressEnabled,
+		DNSName: export.DNSName(key, domain), ExposedPorts: exposedPorts(object.Spec.Ports), IngressGwEnabled: object.Spec.IngressEnabled,
 	}}
 	selector, ports, fault := readSpec(object)
 	switch {
@@ -203,8 +204,8 @@ func (l *leader) report(ctx context.Context, object *api.ServiceExport, p *plan,
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
-	if slice := object.Spec.Slice; object.Labels[sliceLabel] != slice && offer.IsLabelValue(slice) {
-		labelled, failed := exports.Patch(ctx, l.Env, object, map[string]any{"metadata": map[string]any{"labels": map[string]string{sliceLabel: slice}}})
+	if missing := missingMetadata(object); len(missing) > 0 {
+		labelled, failed := exports.Patch(ctx, l.Env, object, map[string]any{"metadata": missing})
 		if err = errors.Join(err, failed); failed == nil {
 			object = labelled
 		}
