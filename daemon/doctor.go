@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"time"
 
 	"holdfast.dev/holdfast/controller/clusterconfig"
 	"holdfast.dev/holdfast/daemon/internal/doctor"
@@ -78,8 +79,9 @@ func examineSetup(ctx context.Context, options Options, notRunning error) ([]Fin
 		for _, problem := range document.Problems {
 			report.Add(doctor.Problem, string(WarningConfigInvalid), "%s", problem)
 		}
-		for _, address := range document.Addresses() {
-			addresses = append(addresses, vip.AddressStatus{Address: address})
+		plans, _ := clusterconfig.Plan(document, clusterconfig.Node{}, time.Now())
+		for _, plan := range plans {
+			addresses = append(addresses, report.Pool(plan.Pool)...)
 		}
 	} else {
 		report.Add(doctor.Skipped, "routes", "no addresses are known; start the daemon, or pass --config FILE")

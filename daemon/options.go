@@ -158,6 +158,9 @@ func (o Options) validateWorkloads() error {
 		(len(domain) > validation.DNS1123SubdomainMaxLength || slices.ContainsFunc(strings.Split(domain, "."), invalid)) {
 		return fmt.Errorf("--access-domain %q: must be a domain name, such as %s", o.AccessDomain, DefaultAccessDomain)
 	}
+	if domain := o.accessDomain(); domain == "clusterset.local" || domain == "slice.local" {
+		return fmt.Errorf("--access-domain %q: that zone is the ServiceExports'; choose another, such as %s", o.AccessDomain, DefaultAccessDomain)
+	}
 	if o.DNSListen == "" {
 		return nil
 	}

@@ -38,6 +38,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--metrics-listen 9000":                       "HOST:PORT",
 		"--controllers loadbalancer,ingress":          `no controller "ingress"`,
 		"--access-domain a..b":                        "--access-domain",
+		"--access-domain slice.local":                 "the ServiceExports'",
 		"--noobaa-namespaces Storage":                 "--noobaa-namespaces",
 		"--cluster-id East":                           "a cluster id is one DNS label",
 		"--cluster-id east":                           "made of Kubernetes clusters",

@@ -72,6 +72,11 @@ func TestDoctorBeforeAFirstStart(t *testing.T) {
 
 	write(t, n.config, lab.PoolConfig(n.addr, offLink))
 	waitFinding(t, n.Daemon, flags, "problem routes", offLink.String())
+	for name, finding := range map[string]string{"eth0": "so they go on eth0", "bond*": "no interface matches"} {
+		write(t, n.config, lab.Config(lab.Pool{Name: "named", Addrs: []netip.Addr{offLink}, Fields: []string{"interface: " + name}}))
+		waitFinding(t, n.Daemon, flags, "warning routes", finding)
+	}
+	write(t, n.config, lab.PoolConfig(n.addr, offLink))
 	n.lab.AddGateway()
 	n.Host.Sysctl("ipv4/conf/eth0/rp_filter", "1")
 	n.Host.Sysctl("ipv4/conf/all/rp_filter", "0")

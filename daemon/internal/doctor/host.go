@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -25,6 +26,27 @@ func (r *Report) Capabilities() {
 		return
 	}
 	r.Add(OK, "capabilities", "this process has NET_ADMIN and NET_RAW")
+}
+
+// Pool checks a pool's interface, and returns the addresses that Host should check while no daemon tells of them.
+func (r *Report) Pool(pool vip.Pool) (addresses []vip.AddressStatus) {
+	var named string
+	if links, err := linkNames(); pool.Interface != "" && err == nil { // Host reports the error
+		matches := slices.DeleteFunc(slices.Collect(maps.Values(links)), func(name string) bool {
+			matched, _ := path.Match(pool.Interface, name) // the config's reader refuses a malformed pattern
+			return !matched
+		})
+		if len(matches) == 0 {
+			r.Add(Warning, "routes", "no interface matches %q, so this node holds no address of pool %q", pool.Interface, pool.Name)
+			return nil
+		} else if len(matches) == 1 {
+			named = matches[0]
+		}
+	}
+	for _, address := range pool.Addresses {
+		addresses = append(addresses, vip.AddressStatus{Address: address, Interface: named})
+	}
+	return addresses
 }
 
 // Host checks the routes to the addresses, and the kernel's settings on their links.
@@ -79,8 +101,8 @@ func (r *Report) routes(addresses []vip.AddressStatus, own hostnet.Addresses, li
 	}
 	for _, link := range slices.Sorted(maps.Keys(offLink)) {
 		used = append(used, link)
-		r.Add(Warning, "routes", "on no network of this node, and routed through %s: %s. This node serves there only if no matching node "+
-			"is on that network; check that clients or their router ask for it on that link", link, prose.Some(offLink[link]))
+		r.Add(Warning, "routes", "on no network of this node, so they go on %s: %s. Unless the pool names that interface, this node serves there "+
+			"only if no matching node is on that network; check that clients or their router ask for it on that link", link, prose.Some(offLink[link]))
 		if ipv4 := slices.DeleteFunc(offLink[link], netip.Addr.Is6); len(ipv4) > 0 && setting(link, "rp_filter") == 1 {
 			r.Add(Warning, "rp-filter", "strict rp_filter on %s drops packets for %s from clients that this node has no route to through it; "+
 				"add a route to the clients' network, or set net.ipv4.conf.%s.rp_filter=2", link, prose.Some(ipv4), link)
