@@ -161,7 +161,9 @@ func TestOneVLANOfAPortFailsAlone(t *testing.T) {
 		}
 		spared, hit := l.LAN.VIPs(3), second.VIPs(3)
 		check := []string{lab.NoCheck}
-		c := l.NewCluster(nodes, lab.Config(lab.Pool{Name: "spared", Addrs: spared, Fields: check}, lab.Pool{Name: "hit", Addrs: hit, Fields: check}))
+		config := lab.Config(lab.Pool{Name: "spared", Addrs: spared, Fields: check}, lab.Pool{Name: "hit", Addrs: hit, Fields: check})
+		// One late heartbeat would make this a plain failover, after which nobody probes the link or accuses it.
+		c := l.NewCluster(nodes, config, "--heartbeat=1s")
 		c.Start()
 		lab.Eventually(t, l.Spread(spared, nodes...))
 		lab.Eventually(t, l.Spread(hit, nodes...))
