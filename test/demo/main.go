@@ -49,9 +49,7 @@ func demo(t lab.TB) {
 	})
 	showStatus(t, witness)
 
-	if err := watcher.NeverTwo(); err != nil {
-		t.Fatalf("%v", err)
-	}
+	lab.Must(t, watcher.NeverTwo())
 	report := stream.Report()
 	step("The datagrams now reach %s. The client was cut off for %d ms, and lost %d of %d.",
 		stream.Receiver(), report.Outage.Round(time.Millisecond).Milliseconds(), report.Lost, report.Sent)
@@ -59,9 +57,7 @@ func demo(t lab.TB) {
 
 func showStatus(t lab.TB, d *lab.Daemon) {
 	out, err := d.CLI("status")
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
+	lab.Must(t, err)
 	step("%s$ holdfast status", d.Host)
 	indent(out)
 }

@@ -19,8 +19,7 @@ const (
 	clientImage = "docker.io/nicolaka/netshoot:v0.15"
 )
 
-// documentedZones finds the server block that docs/dns.md tells users to add to CoreDNS, and the address in it.
-var documentedZones = regexp.MustCompile("(?s)```\n([^`]*:53 \\{[^`]*forward \\. (\\S+)[^`]*)```")
+var forwardedTo = regexp.MustCompile(`forward \. (\S+)`)
 
 // clusterSet is two clusters, east and west, each with CoreDNS and the chart, that have invited each other.
 type clusterSet struct {
@@ -34,13 +33,9 @@ func newClusterSet(t *testing.T) *clusterSet {
 	if holdfast == "" {
 		lab.Skip(t, "this test needs the image that `make e2e` builds")
 	}
-	page, err := os.ReadFile(lab.RepoPath(t, "docs/dns.md"))
-	zones := documentedZones.FindStringSubmatch(string(page))
-	if zones == nil {
-		t.Fatalf("docs/dns.md has no server block for CoreDNS: %v", err)
-	}
+	zones := lab.CodeBlock(t, "docs/dns.md", "forward . ")
 	s := &clusterSet{t: t, lab: lab.New(t)}
-	s.Pair = cluster.StartPair(t, s.lab, cluster.Options{Nodes: 2, DNS: true, MoreZones: zones[1], Images: []string{
+	s.Pair = cluster.StartPair(t, s.lab, cluster.Options{Nodes: 2, DNS: true, MoreZones: zones, Images: []string{
 		holdfast, s.image(serverImage, "sh", "socat", "grep", "tr", "awk"), s.image(clientImage, "sh", "sleep", "nc", "nslookup"),
 	}})
 	t.Cleanup(func() {
@@ -49,7 +44,7 @@ func newClusterSet(t *testing.T) *clusterSet {
 	})
 	for id, c := range s.clusters() {
 		c.Helm("install", "holdfast", lab.RepoPath(t, "deploy/chart"), "--namespace", namespace, "--create-namespace",
-			"--set=clusterID="+id, "--set=dns.service.clusterIP="+zones[2])
+			"--set=clusterID="+id, "--set=dns.service.clusterIP="+forwardedTo.FindStringSubmatch(zones)[1])
 	}
 	for _, c := range s.clusters() {
 		s.waitPods(c, namespace, "app.kubernetes.io/name=holdfast", len(c.Nodes))

@@ -77,9 +77,7 @@ func (s *clusterSet) wantClosed(servers map[string]string) {
 	for pod, addr := range servers {
 		command := connect(addr)
 		lab.Eventually(s.t, says(s.East, command, pod+" greets "))
-		if err := says(s.West, command, "Network is unreachable", "timed out")(); err != nil {
-			s.t.Fatal(err)
-		}
+		lab.Must(s.t, says(s.West, command, "Network is unreachable", "timed out")())
 	}
 }
 

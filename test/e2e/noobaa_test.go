@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -42,20 +41,8 @@ exec curl -fsSk --aws-sigv4 aws:amz:us-east-1:s3 --user "$AWS_ACCESS_KEY_ID:$AWS
 // noobaaImages builds the stand-ins. The database's has this machine's bash, and mongod where the official image has it.
 func noobaaImages(t *testing.T, l *lab.Lab) []string {
 	standin := filepath.Join(l.Dir, "noobaa-standin")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", standin, "holdfast.dev/holdfast/test/internal/noobaacore/standin")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building the stand-in: %v: %s", err, out)
-	}
-	bash := lab.Program(t, "bash")
-	libraries, err := exec.Command("ldd", bash).Output()
-	if err != nil {
-		t.Fatalf("listing bash's libraries: %v", err)
-	}
-	database := map[string]string{"bash": bash, "mongod": standin}
-	for _, path := range regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1) {
-		database[".."+path] = path
-	}
+	lab.Must(t, lab.Build("test/internal/noobaacore/standin", standin, "-ldflags=-s -w"))
+	database := map[string]string{"bash": lab.Program(t, "bash"), "mongod": standin}
 	core := map[string]string{"core": standin, "../noobaa_init_files/noobaa_init.sh": standin}
 	return []string{
 		cluster.Image{Name: noobaaImage, Programs: core, Entrypoint: []string{"/bin/core"}}.Write(t, l),
@@ -144,10 +131,7 @@ func (s *site) followReadme(readme string) {
 		s.must(os.WriteFile(aws, []byte(fakeAWS), 0o700))
 	}
 	cmd := exec.Command(lab.Program(s, "bash"), "-c", script)
-	cmd.Env = []string{
-		"PATH=" + s.client.Dir + ":" + filepath.Dir(lab.Program(s, "kubectl")) + ":" + os.Getenv("PATH"),
-		"KUBECONFIG=" + s.cluster.Kubeconfig, "HOME=" + s.client.Dir, "AWS_EC2_METADATA_DISABLED=true",
-	}
+	cmd.Env = append(s.cluster.Env(aws), "AWS_EC2_METADATA_DISABLED=true")
 	out, err := s.client.Output(cmd)
 	s.must(err)
 	s.wantText("the readme's output", out, "email: admin@noobaa.io", "the stand-in has no console", noobaacore.Bucket)

@@ -1,12 +1,8 @@
 package faults
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"net/netip"
 	"testing"
 	"time"
 
@@ -14,10 +10,7 @@ import (
 	"holdfast.dev/holdfast/test/internal/lab"
 )
 
-const (
-	checkPort = 8080
-	echoPort  = 7
-)
+const checkPort = 8080
 
 // preferring is a checked address that node-1 holds, being preferred.
 func preferring(t *testing.T, l *lab.Lab, rebalance bool, delay time.Duration) (*scene, map[*lab.Host]*lab.Server) {
@@ -117,14 +110,14 @@ func TestRestartsBreakConnectionsOnlyWhenTheAddressMoves(t *testing.T) {
 			lab.BothFamilies(t, func(t *testing.T, l *lab.Lab) {
 				s, _ := preferring(t, l, rebalance, time.Second)
 				for _, h := range s.cluster.Hosts {
-					go serveEcho(h.Listen("tcp", fmt.Sprint(":", echoPort)))
+					h.ServeEcho()
 				}
-				conn, moves := s.connect(), 0
+				conn, moves := s.client.DialEcho(s.addr), 0
 				// moved requires that the connection broke, as it must, and that a new one works.
 				moved := func() {
 					t.Helper()
-					lab.Must(t, expect(echo(conn) != nil, "the connection survived a move"))
-					conn, moves = s.connect(), moves+1
+					lab.Must(t, expect(conn.Intact() != nil, "the connection survived a move"))
+					conn, moves = s.client.DialEcho(s.addr), moves+1
 				}
 				for _, d := range s.cluster.Daemons {
 					held := d.Host.Holds(s.addr)
@@ -138,40 +131,11 @@ func TestRestartsBreakConnectionsOnlyWhenTheAddressMoves(t *testing.T) {
 						s.servedBy(d.Host)
 						moved()
 					}
-					lab.Consistently(t, quietTime, func() error { return echo(conn) })
+					lab.Consistently(t, quietTime, conn.Intact)
 					s.moves(moves)
 				}
 				lab.Must(t, s.stream.NothingLost())
 			})
 		})
 	}
-}
-
-func (s *scene) connect() net.Conn {
-	s.t.Helper()
-	conn, err := s.client.DialContext(s.t.Context(), "tcp", netip.AddrPortFrom(s.addr, echoPort).String())
-	lab.Must(s.t, err)
-	s.t.Cleanup(func() { conn.Close() })
-	lab.Must(s.t, echo(conn))
-	return conn
-}
-
-func serveEcho(listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer conn.Close()
-			_, _ = io.Copy(conn, conn) // the client sees any failure
-		}()
-	}
-}
-
-func echo(conn net.Conn) error {
-	deadlineErr := conn.SetDeadline(time.Now().Add(lab.Patience))
-	_, writeErr := conn.Write([]byte{1})
-	_, readErr := conn.Read(make([]byte, 1))
-	return errors.Join(deadlineErr, writeErr, readErr)
 }

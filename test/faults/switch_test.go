@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 	"time"
@@ -57,7 +58,7 @@ func TestSwitchDownForAMinute(t *testing.T) {
 			status := d.Status()
 			for _, addr := range addrs {
 				if a := status.Address(addr); a.Holder != d.Host.Name || !d.Host.Holds(addr) {
-					return expect(false, "%s has %v, and says %+v", d.Host, d.Host.Addrs(), a)
+					return fmt.Errorf("%s has %v, and says %+v", d.Host, d.Host.Addrs(), a)
 				}
 			}
 		}

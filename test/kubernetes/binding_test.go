@@ -25,7 +25,7 @@ const (
 )
 
 func TestAccessBindings(t *testing.T) {
-	s := bindingStory{newCluster(t, lab.RepoPath(t, "deploy/crds/metalk8s.scality.com_clusterconfigs.yaml"))}
+	s := bindingStory{newCluster(t, lab.RepoPath(t, configCRD))}
 	for _, d := range s.Daemons {
 		d.Args = append(d.Args, fmt.Sprint("--dns-listen=:", dnsPort), "--controllers=loadbalancer,accessbinding")
 	}

@@ -1,9 +1,7 @@
 package kubernetes
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,12 +48,7 @@ func TestChartNeverHarmsACRD(t *testing.T) {
 
 	t.Log("where MetalK8s's is there, or else a copy of ours that the chart does not own")
 	api.Kubectl("delete", crdName)
-	crd := lab.RepoPath(t, "../shared/upstream/metalk8s/crd-clusterconfigs.yaml")
-	if _, err := os.Stat(crd); err != nil {
-		crd = ourCRD(t)
-	}
-	t.Log(filepath.Base(crd))
-	api.InstallCRDs(crd)
+	api.InstallCRDs(lab.UpstreamOr(t, "metalk8s/crd-clusterconfigs.yaml", "deploy/crds"))
 	api.Apply(lab.PoolConfig(l.LAN.VIP(0)))
 	lifecycle()
 	if annotations := api.Kubectl("get", crdName, "-o", "jsonpath={.metadata.annotations}"); strings.Contains(annotations, "helm.sh") {
@@ -63,13 +56,14 @@ func TestChartNeverHarmsACRD(t *testing.T) {
 	}
 }
 
+func render(t *testing.T, values string) (string, error) {
+	out, err := exec.Command(lab.Program(t, "helm"), "template", "holdfast", lab.RepoPath(t, "deploy/chart"), "--set", values).CombinedOutput()
+	return string(out), err
+}
+
 func TestChartValues(t *testing.T) {
 	t.Parallel()
-	render := func(values string) (string, error) {
-		out, err := exec.Command(lab.Program(t, "helm"), "template", "holdfast", lab.RepoPath(t, "deploy/chart"), "--set", values).CombinedOutput()
-		return string(out), err
-	}
-	out, err := render("metrics.serviceMonitor=true,metrics.prometheusRule=true,metrics.dashboard=true," +
+	out, err := render(t, "metrics.serviceMonitor=true,metrics.prometheusRule=true,metrics.dashboard=true,"+
 		"apiServer.host=192.0.2.1,flags.heartbeat=50ms,flags.arp-rate=1000000,flags.arp-arbiter=false")
 	if err != nil {
 		t.Fatal(err, out)
@@ -83,7 +77,7 @@ func TestChartValues(t *testing.T) {
 		}
 	}
 	for values, want := range map[string]string{"imgae.tag=x": "imgae", "clusterID=East": "clusterID", "metrics.port=70000": "port", "rollout.maxSurge=0": "maxSurge", "flags.controllers=noobaa": "flags.controllers"} {
-		if out, err := render(values); err == nil || !strings.Contains(out, want) {
+		if out, err := render(t, values); err == nil || !strings.Contains(out, want) {
 			t.Errorf("--set %s: %v, %.200s", values, err, out)
 		}
 	}
@@ -109,12 +103,12 @@ func TestChartSwitchesControllersOffWithTheirRights(t *testing.T) {
 			[]string{"--controllers=\n"}, []string{"[services", "endpointslices", "[pods"}},
 		{"noobaa.namespaces={one,two}", []string{"--noobaa-namespaces=one,two", "namespace: one", `name: "two"`}, []string{"namespace: noobaa"}},
 	} {
-		out, err := exec.Command(lab.Program(t, "helm"), "template", "holdfast", lab.RepoPath(t, "deploy/chart"), "--set", test.values).CombinedOutput()
+		out, err := render(t, test.values)
 		if err != nil {
 			t.Fatalf("--set %s: %v: %s", test.values, err, out)
 		}
 		for _, text := range slices.Concat(test.has, test.lacks) {
-			if want := slices.Contains(test.has, text); strings.Contains(string(out), text) != want {
+			if want := slices.Contains(test.has, text); strings.Contains(out, text) != want {
 				t.Errorf("--set %s: the presence of %q is not %t", test.values, text, want)
 			}
 		}

@@ -31,6 +31,7 @@ func TestMain(m *testing.M) { lab.Main(m) }
 const (
 	namespace   = "holdfast-system"
 	configsPath = "/apis/metalk8s.scality.com/v1alpha1/clusterconfigs/"
+	configCRD   = "deploy/crds/metalk8s.scality.com_clusterconfigs.yaml"
 	role        = "node-role.kubernetes.io/"
 	// quiet is long enough for a wrong move to show.
 	quiet = 1500 * time.Millisecond
@@ -57,9 +58,9 @@ func ourCRD(t *testing.T) string { return lab.RepoPath(t, "deploy/crds") }
 
 // upstream returns the path of one of MetalK8s's own files, which are not part of this repository.
 func upstream(t *testing.T, name string) string {
-	path := lab.RepoPath(t, "../shared/upstream/metalk8s", name)
-	if _, err := os.Stat(path); err != nil {
-		t.Skipf("MetalK8s's files are not beside the repository: %v", err)
+	path, found := lab.Upstream(t, "metalk8s/"+name)
+	if !found {
+		t.Skipf("%s is not at hand", path)
 	}
 	return path
 }
@@ -113,15 +114,15 @@ func (c *cluster) must(err error) {
 
 func (c *cluster) eventually(checks ...func() error) {
 	c.t.Helper()
-	lab.Eventually(c.t, all(checks))
+	lab.Eventually(c.t, all(checks...))
 }
 
 func (c *cluster) consistently(checks ...func() error) {
 	c.t.Helper()
-	lab.Consistently(c.t, quiet, all(checks))
+	lab.Consistently(c.t, quiet, all(checks...))
 }
 
-func all(checks []func() error) func() error {
+func all(checks ...func() error) func() error {
 	return func() error {
 		for _, check := range checks {
 			if err := check(); err != nil {
@@ -171,7 +172,8 @@ func (c *cluster) label(node *lab.Host, key string) {
 
 func (c *cluster) object(name string) (v1alpha1.ClusterConfig, error) {
 	var object v1alpha1.ClusterConfig
-	return object, c.api.Get(configsPath+name, &object)
+	err := c.api.Get(configsPath+name, &object)
+	return object, err
 }
 
 // condition checks a condition of main's latest generation. Its message must contain each of the texts.

@@ -35,7 +35,7 @@ func newMember(t *testing.T, l *lab.Lab, client *lab.Host, id, serviceRanges str
 	c := &cluster{Lab: l, t: t, client: client, auditLog: filepath.Join(l.Dir, id+"-audit.log")}
 	c.api = l.AddHost(id+"-api").StartKubernetes("--service-cluster-ip-range", serviceRanges, "--disable-admission-plugins=ServiceAccount",
 		"--audit-policy-file", l.WriteFile("audit.yaml", auditPolicy), "--audit-log-path", c.auditLog)
-	c.api.InstallCRDs(lab.RepoPath(t, "deploy/crds/metalk8s.scality.com_clusterconfigs.yaml"))
+	c.api.InstallCRDs(lab.RepoPath(t, configCRD))
 	c.api.Kubectl("apply", "-f", lab.RepoPath(t, "deploy/holdfast.yaml"))
 	for _, suffix := range []string{"-1", "-2"} {
 		node := l.AddHost(id + suffix)

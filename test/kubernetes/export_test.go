@@ -81,19 +81,14 @@ const (
 		status: {type: object, properties: {clusters: {type: array, items: {type: object, properties: {cluster: {type: string}}}}}}`
 )
 
-// original returns the path of an original CRD, or else of our own.
-func (s clusterSet) original(name, fallback string) string {
-	path := lab.RepoPath(s.t, "../shared/upstream", name)
-	if _, err := os.Stat(path); err != nil {
-		return lab.RepoPath(s.t, "deploy/crds", fallback)
-	}
-	return path
+func (s clusterSet) kubeSliceCRD() string {
+	return lab.UpstreamOr(s.t, "kubeslice/crd-serviceexports.yaml", "deploy/crds/networking.kubeslice.io_serviceexports.yaml")
 }
 
 func (s clusterSet) originals() {
 	west := s.west
 	west.api.InstallCRDs(s.WriteFile("old-export.yaml", "---\n"+oldCRD("ServiceExport", oldExport)))
-	west.api.InstallCRDs(s.original("kubeslice/crd-serviceexports.yaml", "networking.kubeslice.io_serviceexports.yaml"))
+	west.api.InstallCRDs(s.kubeSliceCRD())
 	west.serve("shop/old", httpPort, "10.2.0.1")
 	west.runPod("shop/old", "old", "10.2.0.1")
 	west.exportPods("shop/old", "slice: red, selector: {matchLabels: {app: old}}, ports: []")
@@ -126,7 +121,7 @@ func (s clusterSet) join() {
 
 	west.remove("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/serviceexports.networking.kubeslice.io")
 	s.eventually(east.peerIs("holdfast-peer-west", "partial", "lacks the ServiceExport CRD of the controller kubeslice"), east.answers("old.shop.svc.slice.local"))
-	west.api.InstallCRDs(s.original("kubeslice/crd-serviceexports.yaml", "networking.kubeslice.io_serviceexports.yaml"))
+	west.api.InstallCRDs(s.kubeSliceCRD())
 
 	// The token reads the offers, and nothing that they were made from.
 	var secret corev1.Secret
@@ -142,7 +137,8 @@ func (s clusterSet) join() {
 
 // samples checks that objects written for either original are accepted, as well as our own example.
 func (s clusterSet) samples() {
-	paths, _ := filepath.Glob(lab.RepoPath(s.t, "../shared/upstream/kubeslice/sample-*.yaml"))
+	folder, _ := lab.Upstream(s.t, "kubeslice")
+	paths, _ := filepath.Glob(filepath.Join(folder, "sample-*.yaml"))
 	s.east.addNamespace("mongodb")
 	for _, path := range append(paths, lab.RepoPath(s.t, "deploy/examples/exports.yaml")) {
 		s.east.api.Kubectl("apply", "-f", path)
@@ -217,10 +213,10 @@ func (s clusterSet) outage() {
 	east.serve("shop/both", headless, "10.1.8.1")
 	s.eventually(west.answers(name, "10.1.8.1"))
 	west.serve("shop/both", "clusterIP: None, ports: [{name: metrics, port: 81}]", "10.2.8.1")
-	kept := all([]func() error{
+	kept := all(
 		west.answers(name, "10.1.8.1", "10.2.8.1"), west.exportIs("shop/both", "Conflict=True/PortConflict"),
 		west.answers("cart.shop.svc.slice.local", "10.1.5.1", "10.2.5.1"),
-	})
+	)
 	s.eventually(kept)
 
 	var undo []func()
@@ -236,10 +232,10 @@ func (s clusterSet) outage() {
 	first.Stop()
 	west.leader()
 	west.moveEndpoint("shop/both", "10.2.8.2")
-	kept = all([]func() error{
+	kept = all(
 		west.answers(name, "10.1.8.1", "10.2.8.2"), west.exportIs("shop/both", "Conflict=True/PortConflict"),
 		west.answers("cart.shop.svc.slice.local", "10.1.5.1", "10.2.5.1"),
-	})
+	)
 	s.eventually(kept)
 	s.consistently(kept)
 	if now := west.expiry(); !now.Equal(expires) {

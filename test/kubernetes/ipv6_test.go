@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	configCRD   = "deploy/crds/metalk8s.scality.com_clusterconfigs.yaml"
 	preferBoth  = `"ipFamilyPolicy":"PreferDualStack"`
 	requireBoth = `"ipFamilyPolicy":"RequireDualStack"`
 )

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -247,10 +246,7 @@ func (s *objectStore) runReadme(text string) string {
 		}
 	}
 	cmd := exec.Command("sh", "-c", script)
-	cmd.Env = []string{
-		"PATH=" + filepath.Dir(lab.Program(s.t, "kubectl")) + ":" + os.Getenv("PATH"),
-		"KUBECONFIG=" + s.api.Kubeconfig, "HOME=" + s.api.Host.Dir, "KUBE_EDITOR=cat",
-	}
+	cmd.Env = append(s.api.Env(), "KUBE_EDITOR=cat")
 	out, err := s.api.Host.Output(cmd)
 	s.must(err)
 	return out

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"fmt"
 	"net/netip"
-	"os"
 	"strings"
 	"testing"
 
@@ -19,10 +18,7 @@ func TestNooBaaLife(t *testing.T) {
 	s := startObjectStores(t, "noobaa")[0]
 
 	s.step("the original's sample waits for its pod")
-	sample := lab.RepoPath(t, "../shared/upstream/noobaa/sample-noobaa.yaml")
-	if _, err := os.Stat(sample); err != nil {
-		sample = lab.RepoPath(t, "deploy/examples/noobaa.yaml")
-	}
+	sample := lab.UpstreamOr(t, "noobaa/sample-noobaa.yaml", "deploy/examples/noobaa.yaml")
 	s.api.Kubectl("-n", "noobaa", "apply", "-f", sample)
 	s.eventually(s.is("Connecting", "TemporaryError", "noobaa-core-0"))
 	s.wantText(s.runReadme(" get "), "phase: Connecting")
@@ -31,7 +27,7 @@ func TestNooBaaLife(t *testing.T) {
 	s.step("and is Ready without any pool")
 	s.startPod()
 	s.eventually(s.isReady)
-	s.must(all([]func() error{s.adminWorks, s.ownedByIt})())
+	s.must(all(s.adminWorks, s.ownedByIt)())
 	s.eventually(s.hasEvent("Normal", "SystemPhaseReady", ""), s.addressesAre(nil))
 	s.wantText(s.runReadme("get secret"), "password: "+s.core.System().Password, "AWS_ACCESS_KEY_ID: "+s.core.System().AccessKey)
 	_, wait, _ = strings.Cut(wait[strings.LastIndex(wait, "kubectl"):], " ")

@@ -79,7 +79,8 @@ func schemaCases(certificate string) map[verdicts][]string {
 // judgeSchema also installs MetalK8s's CRD under another group, where it is at hand: what that accepts, ours must.
 func (c *cluster) judgeSchema() {
 	const group, originalGroup = "metalk8s.scality.com", "original.example.com"
-	original, err := os.ReadFile(lab.RepoPath(c.t, "../shared/upstream/metalk8s/crd-clusterconfigs.yaml"))
+	path, _ := lab.Upstream(c.t, "metalk8s/crd-clusterconfigs.yaml")
+	original, err := os.ReadFile(path)
 	if err == nil {
 		c.api.InstallCRDs(c.WriteFile("original.yaml", strings.ReplaceAll(string(original), group, originalGroup)))
 	}

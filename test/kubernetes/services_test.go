@@ -96,7 +96,7 @@ func (b balancing) told(name, reason, text string) func() error {
 
 // serves checks that a Service has these addresses, and that the client reaches each one's holder.
 func (b balancing) serves(name string, addrs ...netip.Addr) func() error {
-	return all([]func() error{b.says(name, "Assigned", "", addrs...), b.reached(addrs...)})
+	return all(b.says(name, "Assigned", "", addrs...), b.reached(addrs...))
 }
 
 func (b balancing) reached(addrs ...netip.Addr) func() error {
@@ -111,7 +111,7 @@ func (b balancing) reached(addrs ...netip.Addr) func() error {
 }
 
 func (b balancing) refuses(name, reason, text string, keeps ...netip.Addr) func() error {
-	return all([]func() error{b.says(name, reason, text, keeps...), b.told(name, reason, text)})
+	return all(b.says(name, reason, text, keeps...), b.told(name, reason, text))
 }
 
 // endpoints writes a Service's slice: a ready endpoint on each node given, and one that is not ready on the others.

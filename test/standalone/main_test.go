@@ -81,7 +81,7 @@ func waitWarning(d *lab.Daemon, code vip.WarningCode, parts ...string) daemon.St
 // holdsOnly is a check of what a host's kernel has.
 func holdsOnly(h *lab.Host, want ...netip.Addr) func() error {
 	return func() error {
-		if got := slices.SortedFunc(slices.Values(h.Addrs()), netip.Addr.Compare); !slices.Equal(got, want) {
+		if got := h.Addrs(); !slices.Equal(got, want) {
 			return fmt.Errorf("%s holds %v, want %v", h, got, want)
 		}
 		return nil

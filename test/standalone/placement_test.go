@@ -87,7 +87,6 @@ func TestKeepTogether(t *testing.T) {
 	l := lab.NewWith(t, lab.DualStack)
 	addrs := append(l.LAN.VIPs(3), l.LAN.V6.VIPs(3)...)
 	c := l.StartCluster(3, poolWith(addrs, lab.NoCheck, "keepTogether: true"), "--rebalance-delay=200ms")
-	c.WaitSettled()
 	first := l.WaitHolder(addrs[0])
 	lab.Eventually(t, allOn(l, addrs, first))
 	lab.Consistently(t, quiet, allOn(l, addrs, first))

@@ -3,9 +3,6 @@ package standalone
 import (
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,7 +60,7 @@ type service struct {
 	client      *lab.Host
 	watcher     *lab.Watcher
 	streams     []*lab.Stream
-	connections []net.Conn
+	connections []lab.Echo
 }
 
 func startService(t *testing.T, nodes int) *service {
@@ -78,7 +75,7 @@ func startService(t *testing.T, nodes int) *service {
 	for i, d := range c.Daemons {
 		c.Daemons[i] = another(d, "old")
 		d.Host.ServeHTTP(8080)
-		go echo(d.Host.Listen("tcp", ":7"))
+		d.Host.ServeEcho()
 	}
 	c.Start()
 	for pool := range slices.Chunk(addrs, nodes) {
@@ -87,10 +84,7 @@ func startService(t *testing.T, nodes int) *service {
 	c.WaitSettled()
 	s := &service{Cluster: c, t: t, lab: l, client: l.AddHost("client"), watcher: l.Watch()}
 	for _, addr := range addrs {
-		conn, err := s.client.DialContext(t.Context(), "tcp", netip.AddrPortFrom(addr, 7).String())
-		lab.Must(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		s.connections = append(s.connections, conn)
+		s.connections = append(s.connections, s.client.DialEcho(addr))
 	}
 	for _, addr := range addrs[:nodes] {
 		s.streams = append(s.streams, s.client.StreamEvery(addr, 2*time.Millisecond))
@@ -98,25 +92,10 @@ func startService(t *testing.T, nodes int) *service {
 	return s
 }
 
-func echo(listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer conn.Close()
-			_, _ = io.Copy(conn, conn)
-		}()
-	}
-}
-
 func (s *service) undisturbed() error {
 	for _, conn := range s.connections {
-		_ = conn.SetDeadline(time.Now().Add(lab.Patience))
-		_, writeErr := conn.Write([]byte{1})
-		if _, readErr := conn.Read(make([]byte, 1)); writeErr != nil || readErr != nil {
-			return errors.Join(writeErr, readErr)
+		if err := conn.Intact(); err != nil {
+			return err
 		}
 	}
 	return s.watcher.Unchanged()
@@ -164,7 +143,7 @@ func TestCrashLoopingSuccessor(t *testing.T) {
 		successor.Kill()
 		waitActive(old)
 	}
-	// One fails before it asks to take over, and one after.
+	// One fails before it asks to take over, and one after, on the echo server's port.
 	for _, flag := range []string{"--heartbeat=0", "--metrics-listen=:7"} {
 		failing := another(old, "new")
 		failing.Args = append(failing.Args, flag)

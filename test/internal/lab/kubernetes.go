@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -188,6 +189,16 @@ func (k *Kubernetes) Kubectl(args ...string) string {
 	out, err := k.TryKubectl("", args...)
 	k.lab.must("kubectl", err)
 	return out
+}
+
+// Env is the environment of an administrator's shell, which finds kubectl and these further programs.
+func (k *Kubernetes) Env(programs ...string) []string {
+	k.lab.t.Helper()
+	path := "PATH="
+	for _, program := range append(programs, "kubectl") {
+		path += filepath.Dir(Program(k.lab.t, program)) + ":"
+	}
+	return []string{path + os.Getenv("PATH"), "KUBECONFIG=" + k.Kubeconfig, "HOME=" + k.Host.Dir}
 }
 
 // Apply is `kubectl apply` of a manifest's text.

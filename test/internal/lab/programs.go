@@ -1,11 +1,11 @@
 package lab
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 const (
@@ -30,35 +30,20 @@ func buildBinary(dir string) string {
 		return binaryEnv + "=" + path
 	}
 	path := filepath.Join(dir, "holdfast")
-	cmd := exec.Command("go", "build", "-trimpath", "-o", path, "holdfast.dev/holdfast/cmd/holdfast")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Sprintf("%s=go build: %v\n%.4000s", buildErrorEnv, err, out)
+	if err := Build("cmd/holdfast", path); err != nil {
+		return buildErrorEnv + "=" + err.Error()
 	}
 	return binaryEnv + "=" + path
 }
 
-// RepoPath returns the absolute form of a path given from the repository's root.
-func RepoPath(t TB, elem ...string) string {
-	t.Helper()
-	root, err := repoRoot()
-	if err != nil {
-		t.Fatalf("%v", err)
+// Build makes a static program from a package, given from the repository's root.
+func Build(pkg, path string, flags ...string) error {
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-trimpath", "-o", path}, flags, []string{"holdfast.dev/holdfast/" + pkg})...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%.4000s", err, out)
 	}
-	return filepath.Join(append([]string{root}, elem...)...)
-}
-
-func repoRoot() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for ; dir != "/"; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return dir, nil
-		}
-	}
-	return "", errors.New("the working directory is outside the repository")
+	return nil
 }
 
 // Program finds a program in $KUBEBUILDER_ASSETS, on PATH or under .tools, and skips without it.

@@ -126,7 +126,7 @@ func (c *Cluster) Node(name string) *Node {
 func (c *Cluster) Helm(args ...string) string {
 	c.t.Helper()
 	cmd := exec.Command(lab.Program(c.t, "helm"), args...)
-	cmd.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.Host.Dir}
+	cmd.Env = c.Env()
 	out, err := c.Host.Output(cmd)
 	must(c.t, "helm", err)
 	return out

@@ -28,12 +28,7 @@ const (
 
 var buildStandin = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(os.TempDir(), "standin") // the lab's own folder
-	cmd := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "holdfast.dev/holdfast/test/e2e/internal/standin")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, out)
-	}
-	return path, nil
+	return path, lab.Build("test/e2e/internal/standin", path, "-ldflags=-s -w")
 })
 
 // Standin returns the path of the command standin, built on first use.
