@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -16,6 +17,25 @@ import (
 
 // Each of the first steps has addresses of its own, so that one brought back from an earlier install shows.
 func (s *site) addrsFrom(first int) []netip.Addr { return s.lab.LAN.VIPs(first + 2)[first:] }
+
+// testREADME gives the README's commands to a shell, with no pause between them. Its addresses are on the lab's LAN.
+func testREADME(s *site) {
+	cmd := exec.Command("sh", "-ec", lab.CodeBlock(s, "README.md", "helm install"))
+	cmd.Dir, cmd.Env = lab.RepoPath(s), s.cluster.Env("helm")
+	out, err := s.client.Output(cmd)
+	s.must(err)
+	s.Log(out)
+	addrs := []netip.Addr{s.lab.LAN.Addr(200), s.lab.LAN.Addr(201)}
+	s.wantText("the output", out, addrs[0].String(), addrs[1].String())
+	s.reach(addrs)
+
+	// An uninstall is told from a restart only by daemons that have seen their DaemonSet.
+	s.eventually(s.podsReady)
+	s.helm("uninstall")
+	s.waitGone()
+	s.cluster.Kubectl("delete", "namespace", namespace, "noobaa")
+	s.cluster.Kubectl("delete", "-f", lab.RepoPath(s, "deploy/crds"))
+}
 
 func testManifest(s *site) {
 	addrs, manifest := s.addrsFrom(10), lab.RepoPath(s, "deploy/holdfast.yaml")
@@ -37,11 +57,7 @@ func testManifest(s *site) {
 }
 
 func testExistingCRD(s *site) {
-	crd := lab.RepoPath(s, "../shared/upstream/metalk8s/crd-clusterconfigs.yaml")
-	if _, err := os.Stat(crd); err != nil {
-		s.Log("MetalK8s's CRD is not at hand, so ours is installed beforehand")
-		crd = lab.RepoPath(s, "deploy/crds")
-	}
+	crd := lab.UpstreamOr(s, "metalk8s/crd-clusterconfigs.yaml", "deploy/crds")
 	addrs := s.addrsFrom(20)
 	s.cluster.InstallCRDs(crd)
 	s.configure(lab.PoolConfig(addrs...))

@@ -20,6 +20,7 @@ func TestCluster(t *testing.T) {
 		name string
 		run  func(*site)
 	}{
+		{"README", testREADME},
 		{"manifest", testManifest},
 		{"existing_CRD", testExistingCRD},
 		{"install_without_kube-proxy", testDirectAPI},
