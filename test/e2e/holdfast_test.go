@@ -45,7 +45,7 @@ func (s *site) helmInstall(args ...string) {
 
 func (s *site) helmUpgrade(args ...string) {
 	s.Helper()
-	s.helm("upgrade", append(args, lab.RepoPath(s, "deploy/chart"), "--reuse-values")...)
+	s.helm("upgrade", append(args, lab.RepoPath(s, "deploy/chart"), "--reset-then-reuse-values")...)
 }
 
 // install brings the usual addresses up with the chart, unless an earlier step has.
