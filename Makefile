@@ -14,7 +14,7 @@ export LAB_SKIPPED := $(CURDIR)/bin/skipped.txt
 
 SIMULATOR := ./vip/internal/sim
 UNIT = $(shell go list ./... | grep -v -e '/holdfast/test/' -e '$(SIMULATOR:.%=%)$$')
-END_TO_END := ./test/internal/... ./test/bench ./test/soak ./test/standalone ./test/kubernetes ./test/faults
+IN_THE_LAB := ./test/internal/... ./test/bench ./test/soak ./test/standalone ./test/kubernetes ./test/faults
 GENERATED := controller/api deploy
 
 .DEFAULT_GOAL := build
@@ -44,7 +44,7 @@ test-sim: ## A few thousand schedules in the simulator
 # One package at a time: each runs many labs at once. Results depend on the binary, so none is cached.
 test-lab: build tools ## The real binary in namespaces, with a real API server
 	@rm -f $(LAB_SKIPPED)
-	go test -count=1 -p 1 $(END_TO_END)
+	go test -count=1 -p 1 $(IN_THE_LAB)
 	@if [ -s $(LAB_SKIPPED) ]; then echo; echo 'NOT EVERYTHING RAN ON THIS MACHINE:'; cat $(LAB_SKIPPED); fi
 
 tools: ## Fetch etcd, kube-apiserver, kubectl, Helm and Prometheus into .tools, unless they are installed
