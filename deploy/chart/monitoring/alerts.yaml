@@ -16,7 +16,7 @@ groups:
           severity: critical
         annotations:
           summary: "More than one node holds {{ $labels.address }}."
-          description: "The holders cannot hear each other's ARP. Look for a split in the layer-2 network."
+          description: "The holders cannot hear each other's ARP or neighbour discovery. Look for a split in the layer-2 network."
       - alert: HoldfastAddressesFlapping
         # Counted in minutes, because one failure can move a thousand addresses.
         expr: count_over_time((sum(increase(holdfast_moves_total{reason=~"failover|unhealthy|link-failed"}[2m])) > 0)[30m:2m]) >= 4
