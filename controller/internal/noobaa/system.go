@@ -183,6 +183,10 @@ func (s *system) converge(ctx context.Context, object *v1alpha1.NooBaa, spec set
 	if err != nil {
 		return creating, err
 	}
+	// The status describes the cached one, whose arrival wakes us.
+	if cached := s.statefulSet(); cached == nil || cached.UID != set.UID {
+		return waiting(v1alpha1.PhaseCreating, "the StatefulSet "+coreName+" is being created"), nil
+	}
 
 	pod := servingPod(set, runningPods(services[mgmtName], s.pods.In(s.namespace)))
 	if pod == nil {
