@@ -67,7 +67,7 @@ generate: ## Regenerate the CRDs, deep copies and the manifest
 	@.ci/tools controller-gen
 	PATH="$(TOOLS)/bin:$$PATH" go generate ./...
 
-bench: build tools ## Measure against keepalived, about 20 minutes; BENCH='-rows death -trials 3'
+bench: build tools ## Measure against keepalived, about 30 minutes; BENCH='-rows death -trials 3'
 	@go run ./test/bench $(BENCH)
 
 bench-docs: build tools ## The same, and put the table and the chart in docs/
