@@ -60,7 +60,7 @@ func newKeygenCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "keygen",
 		Short:   "Print a new gossip key",
-		Example: "  (umask 077; holdfast keygen > /etc/holdfast/key)",
+		Example: "  (umask 077; holdfast keygen > /etc/holdfast/keys)",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return printLine(cmd.OutOrStdout(), "%s", vip.NewKey().Encode())
