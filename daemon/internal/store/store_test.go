@@ -13,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"holdfast.dev/holdfast/controller/clusterconfig"
+	"holdfast.dev/holdfast/controller/zone"
 	"holdfast.dev/holdfast/vip"
 )
 
@@ -35,6 +36,21 @@ func sample() State {
 		},
 		History: []vip.Move{{Time: when, Address: address, Pool: "web", From: "node-2", To: "node-1", Reason: "failover", Takeover: time.Second / 8}},
 	}
+}
+
+// workloadSample is what testdata/format-1-workloads.db holds: the fields that a store may lack. Never make that again either.
+func workloadSample() State {
+	state, ipv4, ipv6 := sample(), netip.MustParseAddr("192.0.2.200"), netip.MustParseAddr("2001:db8::200")
+	state.Memory.Claims[0].Moved = true
+	state.Loans = []clusterconfig.Loan{{Address: ipv6, Local: "shop/web", Elsewhere: true, Bundle: ipv4}}
+	both, ports := []netip.Addr{ipv4, ipv6}, []zone.Port{{Name: "http", Protocol: "TCP", Number: 80}}
+	state.Zones = []zone.Zone{{
+		Domain: "example", Hosts: map[string][]netip.Addr{"host.example": both}, Texts: map[string]string{"text.example": "1"},
+		Services: map[string]*zone.Service{"web.example": {
+			Addresses: both, Ports: ports, Endpoints: []zone.Endpoint{{Name: "pod.east", Addresses: both, Ports: ports}},
+		}},
+	}}
+	return state
 }
 
 func must(t *testing.T, err error) {
@@ -68,6 +84,7 @@ func expect(t *testing.T, load func() (State, error), want State) {
 }
 
 func TestFormat1StaysReadable(t *testing.T) {
+	expect(t, storeOf(t, contents(t, "testdata/format-1-workloads.db")).Load, workloadSample())
 	s := storeOf(t, contents(t, "testdata/format-1.db"))
 	expect(t, s.Load, sample())
 	state, _ := s.Read()

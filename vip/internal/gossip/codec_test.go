@@ -56,18 +56,30 @@ func everyField() *election.Message {
 	}
 }
 
-// The file is never rewritten: daemons of neighbouring releases must understand each other.
+// placementFields pins the optional fields that a peer of version 1 may lack.
+func placementFields() *election.Message {
+	m, ipv6 := everyField(), netip.MustParseAddr("2001:db8::100")
+	m.Kind, m.Move, m.Reunion = election.KindMove, &election.MoveRequest{Addr: ipv6, To: "b"}, true
+	m.Report.Claims[0].Addr, m.Report.Claims[0].Pinned = ipv6, true
+	m.Report.Profile.Pools[0].Interface, m.Report.Profile.Pools[0].Why = "eth*", "drained"
+	m.Report.Profile.Links[0].Name = "eth0"
+	return m
+}
+
+// The files are never rewritten: daemons of neighbouring releases must understand each other.
 func TestWireVersion1StillOpens(t *testing.T) {
-	text, err := os.ReadFile("testdata/version1.hex")
-	if err != nil {
-		t.Fatal(err)
-	}
-	sealed, err := hex.DecodeString(strings.Join(strings.Fields(string(text)), ""))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got, drop := mustCodec(t, "default", oldKey).open(sealed, MaxDatagram); !reflect.DeepEqual(got, everyField()) {
-		t.Errorf("drop %q, message %+v", drop, got)
+	for name, want := range map[string]*election.Message{"version1.hex": everyField(), "version1-placement.hex": placementFields()} {
+		text, err := os.ReadFile("testdata/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sealed, err := hex.DecodeString(strings.Join(strings.Fields(string(text)), ""))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, drop := mustCodec(t, "default", oldKey).open(sealed, MaxDatagram); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: drop %q, message %+v", name, drop, got)
+		}
 	}
 }
 
