@@ -235,6 +235,8 @@ func (m *Machine) adopt(s *slot, c Copy) bool {
 		s.claim.since, s.claim.reason, s.claim.pinned = old.Since, old.Reason, old.Pinned
 	}
 	m.recheckClaim(s.claim)
+	// The earlier process may have been waiting for the gateway to hear of it.
+	l.doubtGateway(m.now)
 	m.renewAt = m.now
 	return true
 }

@@ -233,6 +233,10 @@ func (m *Machine) acceptOffer(s *slot) {
 		!m.mayClaim() || s.group.seats[m.self.index].grade == cannotTake || s.foreignAt != nil {
 		return
 	}
+	// An offer dies with the process that made it, although its report stays until the next one's arrives.
+	if !r.member.hasReport {
+		return
+	}
 	// An offer that was delayed, or read after a pause, may since have gone to another.
 	if p := r.member; m.now > p.confirmedAt+offerFreshness || p.confirmedAt == 0 || p.latestRev != p.reportRev {
 		if p.awaited = true; p.latestRev == p.reportRev {

@@ -315,3 +315,17 @@ func TestThousandsOfAddresses(t *testing.T) {
 		t.Fatal(w.failure)
 	}
 }
+
+func TestRestartedHolderStillTellsTheGateway(t *testing.T) {
+	story(t, shape{nodes: 2, pools: []int{1}, gateway: true}, func(w *world) {
+		holder, heir := w.holder(), w.heir()
+		mend := w.splitOff(w.nodes...)
+		holder.setHealth(election.Unhealthy)
+		w.run(time.Second)
+		heir.kill()
+		heir.start()
+		w.run(10 * time.Second)
+		mend()
+		w.await(2*time.Second, w.heldBy(heir))
+	})
+}
