@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -68,6 +69,7 @@ func (s *Server) Respond(status int) {
 		return
 	}
 	listener := s.host.Listen("tcp", fmt.Sprintf(":%d", s.port))
+	s.listener = listener
 	if s.tls != nil {
 		listener = tls.NewListener(listener, s.tls)
 	}
@@ -76,7 +78,7 @@ func (s *Server) Respond(status int) {
 		ReadHeaderTimeout: Patience,
 		ErrorLog:          slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
-	s.http, s.listener = server, listener
+	s.http = server
 	go func() { _ = server.Serve(listener) }() // until Refuse
 }
 
@@ -93,10 +95,21 @@ func (s *Server) Hang() { s.Respond(0) }
 // Refuse closes the port and its connections.
 func (s *Server) Refuse() {
 	if s.http != nil {
-		s.listener.Close()
+		stopListening(s.listener)
 		s.http.Close()
 		s.http = nil
 	}
+}
+
+// stopListening takes effect at once. After a mere Close, a child that another test
+// has just forked keeps the socket listening until its exec, and connections are reset instead of refused.
+func stopListening(listener net.Listener) {
+	if socket, ok := listener.(syscall.Conn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR) }) // fails only if it is closed
+		}
+	}
+	listener.Close()
 }
 
 // Requests returns how many requests have come, and the path and query of the latest.
