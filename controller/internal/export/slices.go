@@ -17,6 +17,7 @@ import (
 
 	"holdfast.dev/holdfast/controller/internal/export/offer"
 	"holdfast.dev/holdfast/controller/internal/frame"
+	"holdfast.dev/holdfast/controller/internal/kubeapi"
 )
 
 const (
@@ -160,7 +161,7 @@ func EndpointsOf(slice *discoveryv1.EndpointSlice) (endpoints []offer.Endpoint) 
 			continue
 		}
 		address, err := netip.ParseAddr(e.Addresses[0]) // Kubernetes ignores the others
-		if err != nil || !offer.Routable(address) || string(offer.FamilyOf(address)) != string(slice.AddressType) {
+		if err != nil || !offer.Routable(address) || string(kubeapi.FamilyOf(address)) != string(slice.AddressType) {
 			continue
 		}
 		endpoint := offer.Endpoint{Address: address, Host: ptr.Deref(e.Hostname, ""), Node: ptr.Deref(e.NodeName, "")}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"holdfast.dev/holdfast/controller/clusterconfig"
+	"holdfast.dev/holdfast/controller/internal/kubeapi"
 	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
@@ -54,7 +55,7 @@ func (a *allocator) choose(s *service, kept []netip.Addr) ([]netip.Addr, verdict
 		}
 	}
 	for _, address := range slices.Concat(kept, s.reserved) {
-		if !slices.Contains(c.missing, familyOf(address)) {
+		if !slices.Contains(c.missing, kubeapi.FamilyOf(address)) {
 			continue
 		}
 		fault := a.take(s, c, []netip.Addr{address}, "status.loadBalancer.ingress")

@@ -8,17 +8,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"holdfast.dev/holdfast/controller/clusterconfig"
+	"holdfast.dev/holdfast/controller/internal/kubeapi"
 )
 
-func familyOf(address netip.Addr) corev1.IPFamily {
-	if address.Is6() {
-		return corev1.IPv6Protocol
-	}
-	return corev1.IPv4Protocol
-}
-
 func ofFamily(addresses []netip.Addr, family corev1.IPFamily) []netip.Addr {
-	return slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return familyOf(address) != family })
+	return slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return kubeapi.FamilyOf(address) != family })
 }
 
 func dualStack(addresses []netip.Addr) bool {

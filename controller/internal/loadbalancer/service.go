@@ -14,6 +14,7 @@ import (
 
 	"holdfast.dev/holdfast/controller/clusterconfig"
 	"holdfast.dev/holdfast/controller/internal/frame"
+	"holdfast.dev/holdfast/controller/internal/kubeapi"
 	"holdfast.dev/holdfast/controller/internal/usertext"
 )
 
@@ -141,8 +142,8 @@ func (s *service) request() (addresses []netip.Addr, field string, fault verdict
 			return nil, "", refuse(invalidRequest, "%s: %v.", source[0], err)
 		}
 		for _, address := range listed {
-			if !slices.Contains(s.families(), familyOf(address)) {
-				return nil, "", refuse(invalidRequest, "%s: %s is an %s address, but %s lacks that family.", source[0], address, familyOf(address), familiesField)
+			if !slices.Contains(s.families(), kubeapi.FamilyOf(address)) {
+				return nil, "", refuse(invalidRequest, "%s: %s is an %s address, but %s lacks that family.", source[0], address, kubeapi.FamilyOf(address), familiesField)
 			}
 		}
 		if addresses != nil && !slices.Equal(addresses, listed) {

@@ -17,6 +17,7 @@ import (
 	"holdfast.dev/holdfast/controller/internal/export"
 	"holdfast.dev/holdfast/controller/internal/export/offer"
 	"holdfast.dev/holdfast/controller/internal/frame"
+	"holdfast.dev/holdfast/controller/internal/kubeapi"
 )
 
 // maxDNSName leaves room for a dot, a cluster id, a dot and a shortened pod name.
@@ -115,7 +116,7 @@ func groupsOf(endpoints []offer.Endpoint, ports []offer.Port) (groups []offer.Gr
 		for _, port := range ports {
 			g.Routes = append(g.Routes, offer.Route{Socket: port.Socket, Target: port.Number})
 		}
-		g.Endpoints = slices.DeleteFunc(slices.Clone(endpoints), func(e offer.Endpoint) bool { return offer.FamilyOf(e.Address) != family })
+		g.Endpoints = slices.DeleteFunc(slices.Clone(endpoints), func(e offer.Endpoint) bool { return kubeapi.FamilyOf(e.Address) != family })
 		if len(g.Endpoints) > 0 {
 			groups = append(groups, g)
 		}

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"holdfast.dev/holdfast/controller/internal/kubeapi"
 )
 
 const (
@@ -120,7 +122,7 @@ func (g Group) check(ports []Port) error {
 		return errors.New("an endpoint's port is not valid")
 	}
 	for _, e := range g.Endpoints {
-		if !Routable(e.Address) || FamilyOf(e.Address) != g.Family {
+		if !Routable(e.Address) || kubeapi.FamilyOf(e.Address) != g.Family {
 			return errors.New("an endpoint's address is not a routable one of its family")
 		}
 		if e.Host != "" && !IsDomain(e.Host) || !IsLabelValue(e.Zone) {

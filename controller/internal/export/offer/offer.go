@@ -104,14 +104,6 @@ type Endpoint struct {
 	Node string `json:"-"`
 }
 
-// FamilyOf returns an address's family.
-func FamilyOf(address netip.Addr) corev1.IPFamily {
-	if address.Is4() {
-		return corev1.IPv4Protocol
-	}
-	return corev1.IPv6Protocol
-}
-
 // Key is equal for groups that have the same family and routes.
 func (g Group) Key() string { return fmt.Sprint(g.Family, g.Routes) }
 
