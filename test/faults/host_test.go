@@ -77,6 +77,8 @@ func TestLinkLossIsNoticedAfterAFloodOfEvents(t *testing.T) {
 		s.daemon().WaitStatus(func(st lab.Status) error {
 			return expect(strings.Contains(st.Address(s.addr).Eligibility, "no carrier"), "%+v", st.Address(s.addr))
 		})
+		// A status is answered before that turn's decisions are carried out, and the next one after.
+		s.daemon().Status()
 		lab.Must(t, expect(!s.holder.Holds(s.addr), "still held without carrier"))
 		s.takenOver()
 	})
